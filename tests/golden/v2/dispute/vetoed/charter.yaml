@@ -1,0 +1,2 @@
+must_vote: [safety]
+must_approve: [verifier]
