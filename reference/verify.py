@@ -1870,8 +1870,8 @@ def check_place(header: FrameHeader, first: int) -> None:
     require(header.first == first, "misplaced_frame", "A frame goes back.", first)
 
 
-LOG_TOPIC, POLICIES_TOPIC = bytes(32), b"\1" * 32
-KEYS_OF, SUSPENSIONS_OF, REVOCATIONS_OF = b"\2", b"\3", b"\4"
+LOG_TOPIC, POLICY_IN_FORCE = bytes(32), b"\1" * 32
+POLICIES_OF, KEYS_OF, SUSPENSIONS_OF, REVOCATIONS_OF = b"\1", b"\2", b"\3", b"\4"
 
 
 def topic(sort: bytes, name: str) -> bytes:
@@ -1893,18 +1893,24 @@ class Topics:
     def take(self, record: Record) -> None:
         if record.body is None or record.kind >= 64:
             return
-        key = POLICIES_TOPIC if record.kind == POLICY else LOG_TOPIC
-        if record.kind == KEY and "subject" in record.body:
+        key = LOG_TOPIC
+        if record.kind == POLICY:
+            key = topic(POLICIES_OF, record.body["policy_version"])
+            if key not in self.values:
+                self.put(POLICY_IN_FORCE, bytes(32), record.position)
+        elif record.kind == KEY and "subject" in record.body:
             key = topic(KEYS_OF, record.body["subject"])
         elif record.kind in (SUSPENSION, RESUME):
             key = topic(SUSPENSIONS_OF, record.body["name"])
         elif record.kind == REVOCATION:
             key = topic(REVOCATIONS_OF, record.body["target"])
+        self.put(key, self.values.get(key, bytes(32)), record.position)
+
+    def put(self, key: bytes, before: bytes, position: int) -> None:
         number = int.from_bytes(key)
         if key not in self.values:
             bisect.insort(self.keys, number)
-        before = bytes(32) if key == POLICIES_TOPIC else self.values.get(key, bytes(32))
-        self.values[key] = sha256(before + record.position.to_bytes(8))
+        self.values[key] = sha256(before + position.to_bytes(8))
         for bit in range(256):
             self.hashes.pop((bit, number >> (256 - bit)), None)
 
@@ -2241,7 +2247,7 @@ SIGNERS = {
 
 
 def topics_before(action: Json, links: dict[str, Link], shown: list[Record]) -> Iterator[bytes]:
-    yield from (LOG_TOPIC, POLICIES_TOPIC)
+    yield from (LOG_TOPIC, POLICY_IN_FORCE)
     signers = [action["agent"]] if "agent" in action else []
     for link_id in links_above(action, links):
         yield topic(REVOCATIONS_OF, link_id)
@@ -2267,8 +2273,12 @@ def check_topics(
         if earlier := bisect.bisect_left(roots, point):
             needed[roots[earlier - 1]].update(topics)
 
+    policies: list[bytes] = []  # The topic of each version so far. The last is in force.
     for record in shown:
         body = record.body or {}
+        if record.kind == POLICY:
+            need(size, [key := topic(POLICIES_OF, body["policy_version"])])
+            policies += [] if key in policies else [key]
         if (
             signer := body.get(SIGNERS.get(record.kind, ""))
         ) is not None and record.kind in SIGNERS:
@@ -2279,7 +2289,7 @@ def check_topics(
             need(size, [topic(SUSPENSIONS_OF, body["name"])])
         if record.kind == ACTION:
             need(size, [LOG_TOPIC])
-            need(record.position, topics_before(body, links, shown))
+            need(record.position, [*topics_before(body, links, shown), *policies[-1:]])
     topics = Topics()
     for record in shown:
         topics.take(record)

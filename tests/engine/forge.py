@@ -46,6 +46,15 @@ def root_of(leaves):
     return sha256(b"\1" + root_of(leaves[:half]) + root_of(leaves[half:]))
 
 
+def path_of(leaves, index):
+    if len(leaves) == 1:
+        return []
+    half = 1 << (len(leaves) - 1).bit_length() - 1
+    if index < half:
+        return [*path_of(leaves[:half], index), root_of(leaves[half:])]
+    return [*path_of(leaves[half:], index - half), root_of(leaves[:half])]
+
+
 def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
@@ -233,6 +242,15 @@ class Forge:
         note = f"{self.origin}\n{self.size}\n{b64(root_of(self.leaves))}\n"
         signature = self.signer.sign(note.encode()).signature
         return f"{note}\n— {self.origin} {b64(self.key_id + signature)}\n"
+
+    def disclose(self, index):
+        """A record as a bundle shows it."""
+        return {
+            "index": index,
+            "envelope": b64(self.envelopes[index]),
+            "body": self.records[index].data.decode(),
+            "path": [b64(it) for it in path_of(self.leaves, index)],
+        }
 
     def save(self, path):
         folder = Path(path, "segments")

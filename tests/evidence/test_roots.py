@@ -303,12 +303,13 @@ def root_record(writer, hidden=()):
     for index, record in enumerate(writer.records):
         if record.kind >= COUNTED_KINDS_END or index in hidden:
             continue
-        topic = b"\1" * 32 if record.kind == forge.POLICY else bytes(32)
-        for sort, member in (b"\2", "subject"), (b"\3", "name"), (b"\4", "target"):
+        topic = bytes(32)
+        for sort, member in enumerate(["policy_version", "subject", "name", "target"], 1):
             if member in record.body:
-                topic = sort + sha256(record.body[member].encode())[1:]
-        before = bytes(32) if record.kind == forge.POLICY else values.get(topic, bytes(32))
-        values[topic] = sha256(before + index.to_bytes(8))
+                topic = bytes([sort]) + sha256(record.body[member].encode())[1:]
+        if record.kind == forge.POLICY and topic not in values:
+            values[b"\1" * 32] = sha256(bytes(32) + index.to_bytes(8))
+        values[topic] = sha256(values.get(topic, bytes(32)) + index.to_bytes(8))
 
     def hash_of(topics):
         if len(topics) == 1:
@@ -361,7 +362,7 @@ def test_a_root_made_from_the_format_page_is_accepted(writer, saved, bundle, che
     assert verdicts(check(document, writer.key)) == [("unauthorized", "revoked")]
 
 
-@pytest.mark.parametrize("hidden", [0, 2, 4, 5, 6, 7, 8])
+@pytest.mark.parametrize("hidden", [0, 1, 2, 4, 5, 6, 7, 8])
 def test_a_root_that_passes_over_a_record_is_damage(hidden, writer, saved):
     index = writer.add(root_record(writer, [hidden]))
     # A later root that is right does not make up for it.
@@ -374,6 +375,37 @@ def test_a_root_that_passes_over_a_record_is_damage(hidden, writer, saved):
         report = actum.verify(path, key=writer.key, threads=threads)
         found = [(it.code, it.index) for it in report.findings if it.severity == "damage"]
         assert (report.intact, found) == (False, [("wrong_root", index)])
+
+
+@pytest.mark.parametrize("has_root_before", [False, True])
+@pytest.mark.parametrize("has_root_after", [False, True])
+def test_a_repeated_policy_version_cannot_pass_for_the_first(
+    has_root_before, has_root_after, tmp_path, bundle, check
+):
+    writer = forge.Forge(version=2)
+    first = writer.add(forge.policy())
+    in_force = writer.add(forge.policy(policy_version="strict"))
+    writer.add(forge.grant())
+    if has_root_before:
+        writer.add(root_record(writer))
+    repeat = writer.add(forge.policy())
+    if has_root_after:
+        writer.add(root_record(writer))
+    writer.add(forge.action())
+    writer.add(root_record(writer))
+    path = writer.save(tmp_path / "forged")
+    assert codes(agree(path, key=writer.key)) == ["duplicate_id", "stale_policy"]
+    with actum.Log.open(path, read_only=True) as log:
+        document = bundle(log, "a", checkpoint=writer.checkpoint())
+    assert verdicts(check(document, writer.key)) == [("unauthorized", "stale_policy")]
+
+    # Nor does the repeat count when the maker picks it from the log and hides what came before.
+    records = {it["index"]: it for it in document["records"]}
+    records[repeat] = writer.disclose(repeat)
+    for hidden in [first], [in_force], [first, in_force]:
+        picked = document | {"records": [records[at] for at in sorted(records)]}
+        report = check(without(picked, *hidden), writer.key)
+        assert set(damage(report)) == {"trust_record_omitted"}
 
 
 def test_a_repeated_root_is_wrong_after_a_revocation(writer, saved):

@@ -255,8 +255,16 @@ impl Authority {
 
     /// As [`Authority::policy_at`], with its terms.
     pub fn policy_and_terms_at(&self, index: u64) -> Option<(&Policy, &Terms)> {
-        let earlier = self.policies.partition_point(|(published, _)| *published < index);
-        earlier.checked_sub(1).map(|at| (&self.policies[at].1, &self.policy_terms[at]))
+        self.policy_position_at(index).map(|at| (&self.policies[at].1, &self.policy_terms[at]))
+    }
+
+    /// As [`Authority::policy_at`], but where it stands in the log.
+    pub fn policy_index_at(&self, index: u64) -> Option<u64> {
+        self.policy_position_at(index).map(|at| self.policies[at].0)
+    }
+
+    fn policy_position_at(&self, index: u64) -> Option<usize> {
+        self.policies.partition_point(|(published, _)| *published < index).checked_sub(1)
     }
 
     /// The number of links, revocations and approvals in memory.

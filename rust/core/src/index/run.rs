@@ -12,7 +12,7 @@ use crate::base::hash::Hash;
 use crate::format::{Reader, Seal, Tip, frame};
 
 /// The checksum's salt. Change it with the layout, and older files are rebuilt.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 const SUFFIX: &str = ".run";
 const FOOTER_BYTES_MAX: u64 = 64 << 20;
 

@@ -47,13 +47,11 @@ impl Chooser {
     /// Adds to `shown` all that is required, and all that those records require in turn.
     pub fn choose(&mut self, view: &mut View, shown: &mut BTreeSet<u64>) -> Result<()> {
         self.require(self.size, Vec::new());
-        let policies = self.counted.iter().filter(|it| it.1 == Topic::POLICIES).map(|it| it.0);
-        let policies: Vec<_> = policies.collect();
         for (&root, Stretch { end, topics }) in &self.stretches {
             let skipped = self.counted_below(root.unwrap_or(0)).len();
             shown.extend(self.counted_below(*end)[skipped..].iter().map(|it| it.0).chain(root));
-            if let Some(root) = root.filter(|_| topics.contains(&Topic::POLICIES)) {
-                show_policy(view, &policies[..policies.partition_point(|&at| at < root)], shown)?;
+            if let Some(root) = root.filter(|_| topics.contains(&Topic::POLICY_IN_FORCE)) {
+                shown.extend(view.authority().policy_index_at(root));
             }
         }
         let mut unread: Vec<_> = shown.range(..self.size).copied().collect();
@@ -67,7 +65,7 @@ impl Chooser {
             let needed = self.stretches.iter().flat_map(|(root, stretch)| {
                 stretch.topics.iter().map(move |&topic| (topic, root.unwrap_or(0)))
             });
-            let whole_to: HashMap<_, _> = needed.filter(|it| it.0 != Topic::POLICIES).collect();
+            let whole_to: HashMap<_, _> = needed.collect();
             let due =
                 self.counted.iter().filter(|it| whole_to.get(&it.1).is_some_and(|&end| it.0 < end));
             unread.extend(due.map(|it| it.0).filter(|&index| shown.insert(index)));
@@ -90,20 +88,4 @@ impl Chooser {
         }
         Ok(parts)
     }
-}
-
-/// Shows the last of these policies. One that repeats a version is ignored, so beside it go the
-/// first of that version and the policy before.
-fn show_policy(view: &mut View, policies: &[u64], shown: &mut BTreeSet<u64>) -> Result<()> {
-    for &index in policies.iter().rev() {
-        let Body::Policy(policy) = view.raw_record(index)?.parse()? else {
-            return Err(Error::StaleCache);
-        };
-        let first = view.authority().policy(&policy.policy_version).map_or(index, |it| it.0);
-        shown.extend([index, first]);
-        if first == index {
-            break;
-        }
-    }
-    Ok(())
 }

@@ -46,7 +46,7 @@ impl Maker<'_> {
                 }
             }
         }
-        self.chooser.require(index, needs::before_action(self.view.authority(), action));
+        self.chooser.require(index, needs::before_action(self.view.authority(), index, action));
         self.chooser.require(self.size, needs::beside_action(action));
         Ok(())
     }

@@ -6,8 +6,9 @@ use crate::format::record::action::Action;
 use crate::format::record::body::Body;
 
 /// All that can bear on an action's verdict, which must be whole up to the action.
-pub fn before_action(authority: &Authority, action: Action) -> Vec<Topic> {
-    let mut topics = vec![Topic::LOG, Topic::POLICIES];
+pub fn before_action(authority: &Authority, index: u64, action: Action) -> Vec<Topic> {
+    let mut topics = vec![Topic::LOG, Topic::POLICY_IN_FORCE];
+    topics.extend(authority.policy_at(index).map(|it| Topic::policies_of(&it.policy_version)));
     topics.extend(action.actor.agent.as_deref().map(Topic::keys_of));
     for id in action.actor.chain.iter().flat_map(|cited| authority.chain_to(cited)) {
         topics.push(Topic::revocations_of(&id));
@@ -23,7 +24,7 @@ pub fn before_action(authority: &Authority, action: Action) -> Vec<Topic> {
 }
 
 /// What must be whole up to the checkpoint if this record is shown: its signer's keys, for a link
-/// its revocations, and for a suspension its end.
+/// its revocations, for a suspension its end, and for a policy any other of its version.
 pub fn beside_record(body: &Body) -> Vec<Topic> {
     let signer = match body {
         Body::Grant(grant) => Some(&grant.principal),
@@ -34,11 +35,11 @@ pub fn beside_record(body: &Body) -> Vec<Topic> {
         Body::Key(key) => key.subject.as_ref(),
         _ => None,
     };
-    let ends = match body {
-        Body::Suspension(suspension) => Some(Topic::suspensions_of(&suspension.name)),
+    let own = match body {
+        Body::Suspension(_) | Body::Policy(_) => Topic::of(body),
         _ => body.link_id().map(|id| Topic::revocations_of(id)),
     };
-    signer.map(|name| Topic::keys_of(name)).into_iter().chain(ends).collect()
+    signer.map(|name| Topic::keys_of(name)).into_iter().chain(own).collect()
 }
 
 /// As [`beside_record`], for an action. It shows a later recovery of the agent's key.

@@ -47,7 +47,8 @@ impl Proved<'_> {
         }
         for records in self.records {
             for action in records.actions.iter() {
-                required.push((records.first, needs::before_action(self.authority, action)));
+                let index = records.first;
+                required.push((index, needs::before_action(self.authority, index, action)));
                 required.push((self.size, needs::beside_action(action)));
             }
         }
@@ -68,8 +69,13 @@ impl Proved<'_> {
         for (point, topics) in required {
             let Some((&root, map)) = maps.range(..point).next_back() else { continue };
             for topic in topics {
-                let indexes = shown.get(&topic).into_iter().flatten().take_while(|&&at| at < root);
-                let value = indexes.fold(None, |it, &at| Some(topic.value_after(it.as_ref(), at)));
+                let value = if topic == Topic::POLICY_IN_FORCE {
+                    self.authority.policy_index_at(root).map(|at| Topic::value_after(None, at))
+                } else {
+                    let indexes = shown.get(&topic).into_iter().flatten();
+                    let before = indexes.take_while(|&&at| at < root);
+                    before.fold(None, |it, &at| Some(Topic::value_after(it.as_ref(), at)))
+                };
                 if !map.shows(&topic.0, value.as_ref()) {
                     gaps.insert((root, topic.is_revoking()));
                 }

@@ -16,7 +16,9 @@ pub struct Topic(pub Hash);
 impl Topic {
     /// The log's own keys, and its clock and bound records.
     pub const LOG: Self = Self([0; 32]);
-    pub const POLICIES: Self = Self([1; 32]);
+    /// No record's own topic. Its value is that of the last policy that was the first of its version.
+    pub const POLICY_IN_FORCE: Self = Self([1; 32]);
+    const POLICIES: u8 = 1;
     const KEYS: u8 = 2;
     const SUSPENSIONS: u8 = 3;
     const REVOCATIONS: u8 = 4;
@@ -25,6 +27,11 @@ impl Topic {
         let mut key = sha256(name.as_bytes());
         key[0] = sort;
         Self(key)
+    }
+
+    /// Only a dishonest writer logs more than one.
+    pub fn policies_of(version: &str) -> Self {
+        Self::named(Self::POLICIES, version)
     }
 
     pub fn keys_of(subject: &str) -> Self {
@@ -40,6 +47,10 @@ impl Topic {
         Self::named(Self::REVOCATIONS, link_id)
     }
 
+    pub fn is_policy(self) -> bool {
+        self.0[0] == Self::POLICIES
+    }
+
     pub fn is_revoking(self) -> bool {
         self.0[0] >= Self::SUSPENSIONS
     }
@@ -49,7 +60,7 @@ impl Topic {
         Some(match body {
             Body::Key(key) => key.subject.as_deref().map_or(Self::LOG, Self::keys_of),
             Body::Genesis(_) | Body::Clock(_) | Body::Bound(_) => Self::LOG,
-            Body::Policy(_) => Self::POLICIES,
+            Body::Policy(it) => Self::policies_of(&it.policy_version),
             Body::Suspension(it) => Self::suspensions_of(&it.name),
             Body::Resume(it) => Self::suspensions_of(&it.name),
             Body::Revocation(it) => Self::revocations_of(&it.target),
@@ -57,10 +68,10 @@ impl Topic {
         })
     }
 
-    /// Its value once the record at `index` has joined it. Of the policies only the last matters.
-    pub fn value_after(self, before: Option<&Hash>, index: u64) -> Hash {
+    /// A topic's value once the record at `index` has joined it.
+    pub fn value_after(before: Option<&Hash>, index: u64) -> Hash {
         let mut bytes = [0; 40];
-        bytes[..32].copy_from_slice(before.filter(|_| self != Self::POLICIES).unwrap_or(&[0; 32]));
+        bytes[..32].copy_from_slice(before.unwrap_or(&[0; 32]));
         bytes[32..].copy_from_slice(&index.to_be_bytes());
         sha256(&bytes)
     }
@@ -85,7 +96,7 @@ impl Topics {
     /// Records come in the log's order, and one that is there already changes nothing.
     pub fn add(&mut self, index: u64, topic: Topic) {
         if index >= self.end {
-            self.map.update(&topic.0, |before| topic.value_after(before, index));
+            self.put(&[(index, topic)]);
             self.end = index + 1;
         }
     }
@@ -95,10 +106,24 @@ impl Topics {
         let mut sorted = records.to_vec();
         let start = |topic: &Topic| u64::from_be_bytes(*topic.0.first_chunk().expect("32 bytes"));
         sorted.sort_unstable_by_key(|(index, topic)| (start(topic), *index));
-        for (index, topic) in sorted {
-            self.map.update(&topic.0, |before| topic.value_after(before, index));
-        }
+        self.put(&sorted);
         self.end = records.last().map_or(self.end, |(index, _)| index + 1);
+    }
+
+    /// The records of each topic must come in order.
+    fn put(&mut self, records: &[(u64, Topic)]) {
+        let mut in_force = None;
+        for &(index, topic) in records {
+            self.map.update(&topic.0, |before| {
+                if topic.is_policy() && before.is_none() {
+                    in_force = in_force.max(Some(index));
+                }
+                Topic::value_after(before, index)
+            });
+        }
+        if let Some(index) = in_force {
+            self.map.update(&Topic::POLICY_IN_FORCE.0, |_| Topic::value_after(None, index));
+        }
     }
 
     pub fn root(&mut self) -> Root {
