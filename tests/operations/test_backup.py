@@ -108,6 +108,8 @@ def test_another_log_or_history_is_never_overwritten(log, home, tmp_path):
     log.close()
     for name in ("checkpoint", "folder"):
         next(home.rglob(name)).unlink()
+    with pytest.raises(actum.Damaged, match="this copy of the log lags"):
+        backup(fork, copy)
     with actum.Log.open(fork) as forked:
         forked.grant("p", "b", "x:y")
     actum.Log.create(tmp_path / "other", origin=log.origin).close()

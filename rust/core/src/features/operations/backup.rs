@@ -129,6 +129,14 @@ fn plan(view: &mut View, home: &Home, dest: &Store, held: &Tip) -> Result<Backup
     let earlier = signed(dest.disk().read_small(&dest.checkpoint_path())?);
     let promised = earlier.iter().map(|(checkpoint, _)| (checkpoint.size, checkpoint.root));
     for (size, root) in promised.chain([(held.size(), held.frontier.root())]) {
+        if size > view.size() {
+            return Err(Error::Untrusted(format!(
+                "{} holds {size} records, and the log only {}. Either this copy of the log lags, \
+                 as a standby's may, or it has lost records. The backup is unchanged",
+                dest.root.display(),
+                view.size()
+            )));
+        }
         if !bears_out(view, size, &root)? {
             return Err(Error::Untrusted(format!(
                 "{} holds another history: the log does not begin with the {size} records that \
