@@ -132,6 +132,16 @@ def test_rewritten_arguments_are_an_action_of_their_own(site, hook, call_id):
     assert rewritten.attributes["rewritten_from"] == asked.action_id
 
 
+def test_a_call_that_the_first_release_admitted_gets_its_outcome(folder, hook):
+    hook(folder, event())
+    [ticket] = (folder.log.path / "cache/hooks").glob("*.*.*.*")
+    old = ticket.with_name(".".join(ticket.name.split(".")[:2]))
+    old.write_text(json.dumps(json.loads(ticket.read_text())[0]))
+    ticket.unlink()
+    assert hook(folder, event(name="PostToolUse")) == SILENCE
+    assert [line[2:] for line in folder.story()] == [("authorized", "ok")]
+
+
 def test_a_rewritten_call_among_others_without_ids_closes_none_of_them(folder, hook):
     for account in (1, 2):
         hook(folder, event(tool_use_id=None, tool_input=account))

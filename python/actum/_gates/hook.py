@@ -252,6 +252,8 @@ class Hook:
         tickets, (call, arguments) = self._tickets(options), self._call_names(options)
         refused, waiting = dialect.was_refused(name, event), tickets.count(call)
         exact = tickets.take(call, arguments)
+        if not exact and (old := tickets.take_first_releases(call)):
+            exact = old, self._scopes(options)
         is_plain = waiting == 1 or event.get("tool_use_id")
         taken = exact or (tickets.take(call) if is_plain else None)
         if refused and not taken:

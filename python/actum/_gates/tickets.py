@@ -12,6 +12,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def _take(path: str) -> "Any":
+    try:
+        with open(path, "rb") as file:
+            ticket = json.loads(file.read())
+        os.remove(path)
+    except FileNotFoundError:
+        return None
+    return ticket
+
+
 class Tickets:
     def __init__(self, folder: str, session: str) -> None:
         self._folder, self._session = folder, session
@@ -45,15 +55,11 @@ class Tickets:
 
     def take(self, call: str, arguments: str = "") -> "Any":
         """A ticket, or None. Of hooks that run at once, only one gets each."""
-        for path in self._paths(call, arguments):
-            try:
-                with open(path, "rb") as file:
-                    ticket = json.loads(file.read())
-                os.remove(path)
-            except FileNotFoundError:
-                continue
-            return ticket
-        return None
+        return next(filter(None, map(_take, self._paths(call, arguments))), None)
+
+    def take_first_releases(self, call: str) -> "Any":
+        """That of a call which began before an upgrade. Its name has no arguments and no index."""
+        return _take(os.path.join(self._folder, f"{self._session}.{call}"))
 
     def clear(self) -> None:
         for path in self._paths():
