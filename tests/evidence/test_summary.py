@@ -48,6 +48,14 @@ def shop(tmp_path):
         yield log
 
 
+def test_what_went_ahead_against_a_rule_is_told_apart(shop, cli):
+    shop.append([{"delegation_chain": ["bo"], "tool": "refund", "args": {"amount": "7.5"}}])
+    [total] = summarize(shop.path).sums
+    assert (total.total, total.unauthorized) == (Decimal("157.8"), Decimal("7.5"))
+    rows = [line.split() for line in cli("summary", shop.path).stdout.splitlines()]
+    assert ["refund", "amount", "4", "157.8", "7.5", "1,950", "1"] in rows
+
+
 def test_it_counts_and_adds_exactly(shop):
     it = summarize(shop.path)
     assert it.actions == {"authorized": 4, "denied": 4, "unauthorized": 1, "unattributed": 0}

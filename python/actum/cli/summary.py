@@ -58,11 +58,15 @@ def _activity(it: Summary) -> Iterator[str]:
         rows_max = _DAYS_MAX if name == "day" else _ROWS_MAX
         yield from _table([name, *(f">{verdict}" for verdict in verdicts)], rows, rows_max)
     sums: list[Row] = [
-        [s.tool, s.fact, s.calls, f"{s.total:,f}", f"{s.blocked:,f}", s.uncounted] for s in it.sums
+        [
+            *(one.tool, one.fact, one.calls),
+            *(f"{amount:,f}" for amount in (one.total, one.unauthorized, one.blocked)),
+            one.uncounted,
+        ]
+        for one in it.sums
     ]
-    yield from _table(
-        ["tool", "fact", ">calls", ">total", ">blocked", ">uncounted"], sums, len(sums)
-    )
+    head = ["tool", "fact", ">calls", ">total", ">of it unauthorized", ">blocked", ">uncounted"]
+    yield from _table(head, sums, len(sums))
     for name, causes in [("unauthorized", it.unauthorized), ("denied", it.denials)]:
         rows = [[c.code or f"by the host: {c.reason or 'no reason'}", c.count] for c in causes]
         yield from _table([f"{name} as", ">actions"], rows)

@@ -39,14 +39,16 @@ class Cause(msgspec.Struct, frozen=True, kw_only=True):
 class Sum(msgspec.Struct, kw_only=True):
     """A number fact of one tool, over the `calls` that went ahead, whatever their outcomes.
 
-    `blocked` is the sum over the `blocked_calls`. `uncounted` calls went ahead with the fact
-    missing or unreadable, and are in no total.
+    `unauthorized` is the part of `total` that went ahead against a rule. `blocked` is the sum over
+    the `blocked_calls`. `uncounted` calls went ahead with the fact missing or unreadable, and are
+    in no total.
     """
 
     tool: str
     fact: str
     calls: int = 0
     total: Decimal = Decimal(0)
+    unauthorized: Decimal = Decimal(0)
     largest: Decimal | None = None
     blocked_calls: int = 0
     blocked: Decimal = Decimal(0)
@@ -156,4 +158,6 @@ def _add_up(total: Sum, actions: Iterable[Counted]) -> None:
         else:
             total.calls += 1
             total.total = _EXACT.add(total.total, amount)
+            if action.verdict == "unauthorized":
+                total.unauthorized = _EXACT.add(total.unauthorized, amount)
             total.largest = amount if total.largest is None else max(total.largest, amount)
