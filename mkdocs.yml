@@ -50,6 +50,7 @@ nav:
       - reference/cli.md
       - reference/commands.md
       - reference/api.md
+      - reference/python.md
       - reference/limits.md
       - reference/integrations.md
       - reference/gateway.md

@@ -28,6 +28,15 @@ INTERNAL = ("actum.cli",)
 CONSTRUCTED = re.compile(
     r"ActumCapability|ActumMiddleware|Anchorer|Case|Charter|Denied|Dispute|Requirement|Vote"
 )
+# A VerifiedLog is read-only, so the rest of what it inherits is no promise.
+VERIFIED = {
+    *("authority_domain", "origin", "path", "report", "size", "verifier_key", "verifier_keys"),
+    *("actions", "batches", "check_policy", "close", "close_async", "explain", "explain_async"),
+    *("grants", "prove", "prove_consistency", "records", "removed", "request", "requests"),
+    "suspended",
+}
+Entry = tuple[str, Any]
+"""A line of the list, and the class or function that it describes."""
 
 
 def modules(module: ModuleType = actum) -> Iterator[ModuleType]:
@@ -95,7 +104,7 @@ def _classes_in(hint: Any) -> Iterator[type]:
         yield from _classes_in(part)
 
 
-def _class_lines(name: str, kind: type, named: dict[int, str]) -> Iterator[str]:
+def _class_entries(name: str, kind: type, named: dict[int, str]) -> Iterator[Entry]:
     """A field's class that has no public name is listed under the field's."""
     fields = getattr(kind, "__struct_fields__", getattr(kind, "_fields", ()))
     attributes, methods = set(fields), {}
@@ -107,23 +116,23 @@ def _class_lines(name: str, kind: type, named: dict[int, str]) -> Iterator[str]:
             if not any(hasattr(other, member) for other in kind.__mro__ if not _is_ours(other)):
                 attributes.add(member)
     for member in sorted(attributes):
-        if member.startswith("_"):
+        if member.startswith("_") or (kind is actum.VerifiedLog and member not in VERIFIED):
             attributes.remove(member)
         elif inspect.isroutine(value := getattr(kind, member, None)):
             methods[member] = value
     listed = ", ".join(sorted(attributes - methods.keys()))
-    yield f"{name}: {listed}" if listed else name
+    yield f"{name}: {listed}" if listed else name, kind
     if CONSTRUCTED.fullmatch(name.rpartition(".")[2]):
-        yield name + _parameters(kind)
-    yield from (f"{name}.{member}{_parameters(value)}" for member, value in methods.items())
+        yield name + _parameters(kind), None
+    yield from ((f"{name}.{member}{_parameters(it)}", it) for member, it in methods.items())
     hints = typing.get_type_hints(kind) if fields else {}
     for field in sorted(set(fields) & attributes):
         for inner in _classes_in(hints[field]):
             if id(inner) not in named:
-                yield from _class_lines(f"{name}.{field}", inner, named | {id(inner): field})
+                yield from _class_entries(f"{name}.{field}", inner, named | {id(inner): field})
 
 
-def lines() -> Iterator[str]:
+def entries() -> Iterator[Entry]:
     values = {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in modules()
@@ -134,9 +143,13 @@ def lines() -> Iterator[str]:
     named[id(values["actum.offload.Stored"])] = "actum.offload.Stored"
     for name, value in values.items():
         if _is_ours(value) and named[id(value)] == name:
-            yield from _class_lines(name, value, named)
+            yield from _class_entries(name, value, named)
         else:
-            yield name + _parameters(value) if inspect.isfunction(value) else name
+            yield name + _parameters(value) if inspect.isfunction(value) else name, value
+
+
+def lines() -> Iterator[str]:
+    yield from (line for line, _ in entries())
     for name, arguments, options in commands():
         yield f"{name}({', '.join(arguments)}): {', '.join(options)}".removesuffix(": ")
 

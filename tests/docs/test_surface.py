@@ -1,5 +1,6 @@
 """The public names, commands and options are documented, and none of them goes."""
 
+import inspect
 import re
 import runpy
 from types import SimpleNamespace
@@ -52,6 +53,16 @@ def test_the_manual_lists_exactly_the_public_names(modules):
     rows = re.findall(r"(?m)^\| \[?`(actum[\w.]*)`(.*)", table)
     listed = {module: sorted(re.findall(r"`(\w+)`", rest)) for module, rest in rows}
     assert listed == {each.__name__: sorted(each.__all__) for each in modules if each.__all__}
+
+
+def test_the_page_of_names_is_current_and_describes_each(modules, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    script = runpy.run_path(str(ROOT / "scripts/names.py"))
+    written = script["PAGE"].read_text(encoding="utf-8")
+    assert written == script["text"](), "run python scripts/names.py"
+    for line, value in surface.entries():
+        if inspect.isclass(value) or (inspect.isroutine(value) and "_async(" not in line):
+            assert script["description"](value), line
 
 
 def test_the_page_of_commands_is_current(monkeypatch):

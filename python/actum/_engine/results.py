@@ -332,6 +332,7 @@ class ApprovalRequest(msgspec.Struct, frozen=True, kw_only=True):
     args_hash: str
     facts: Facts
     awaiting: list[Awaited]
+    """The terms that ask for an approval now, each with who has approved so far."""
     answers: list[ApprovalAnswer]
     repeats: int
     """In a list: how many later open requests for the same call this one stands for."""
@@ -394,6 +395,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     key_recovered_at: int | None
     facts: Facts = {}
     declared_facts: dict[str, Declaration] = {}
+    """How the policy in force said to take each fact from the arguments."""
     terms: list[Term] = []
     approvals: list[ApprovalAnswer] = []
     """The answers to the request that it spent or, if it is a request itself, to that."""

@@ -43,6 +43,7 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """The name behind each pseudonym that it discloses. Its actions and records show those."""
 
     def explain(self, action_id: str) -> Explanation:
+        """As `Log.explain`, for an action of the bundle. Raises `Damaged` unless it is intact."""
         if not self.report.intact:
             raise not_verified(self.report)
         for action in self.actions:

@@ -71,13 +71,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The log's seal at `size`, with which an archive can become a log again."""
 
     @property
-    def rank(self) -> tuple[int, int]:
-        """Of two manifests of one archive, the later has the higher rank."""
-        return self.size, sum(parse_file_name(file.name)[1] for file in self.files)
-
-    @property
     def is_whole_parquet(self) -> bool:
         return self.format == "parquet" and not self.partial and not self.filter
+
+
+def rank_of(manifest: Manifest) -> tuple[int, int]:
+    """Of two manifests of one archive, the later has the higher rank."""
+    return manifest.size, sum(parse_file_name(file.name)[1] for file in manifest.files)
 
 
 def signed_text(manifest: Manifest) -> bytes:

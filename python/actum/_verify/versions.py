@@ -8,7 +8,15 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from actum._base.bucket import Bucket, Unavailable, Version
-from actum._verify.manifest import MANIFEST, File, Manifest, is_signed, read_manifest, sha256_of
+from actum._verify.manifest import (
+    MANIFEST,
+    File,
+    Manifest,
+    is_signed,
+    rank_of,
+    read_manifest,
+    sha256_of,
+)
 from actum.errors import Damaged, NotFound
 
 
@@ -29,7 +37,7 @@ def hidden_versions(
         if version.current and manifest:
             break
         if earlier := _signed_manifest(bucket.at({MANIFEST: version.id}), key, signers):
-            if manifest is None or earlier.rank > manifest.rank:
+            if manifest is None or rank_of(earlier) > rank_of(manifest):
                 manifest, hidden[MANIFEST] = earlier, version.id
             break
     for file in manifest.files if manifest else ():

@@ -20,6 +20,7 @@ class Declaration(Part, frozen=True, kw_only=True):
 
     type: Literal["number", "text", "path", "host", "command"]
     from_: str | None = msgspec.field(default=None, name="from")
+    """The policy's `from`, which is a keyword in Python."""
     list: bool = False
 
 
@@ -30,6 +31,7 @@ class Condition(Part, frozen=True, kw_only=True):
     min: str | None = None
     max: str | None = None
     in_: tuple[str, ...] | None = msgspec.field(default=None, name="in")
+    """The term's `in`, which is a keyword in Python."""
     under: tuple[str, ...] | None = None
 
 

@@ -58,6 +58,7 @@ class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InvalidInput("round_limit must be at least 1")
 
     def weight(self, role: str) -> float:
+        """How much a role's vote counts: 1, unless `weights` says otherwise."""
         return self.weights.get(role, 1)
 
 
@@ -70,6 +71,7 @@ class Round(msgspec.Struct, frozen=True):
 
 
 def read_charter(path: StrPath) -> Charter:
+    """The voting rules that a charter's file sets."""
     document = Document.read(path)
     terms = convert(document.settings(), dict[str, object], document.name)
     for name in ("must_vote", "must_approve"):

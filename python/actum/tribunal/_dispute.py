@@ -27,6 +27,8 @@ class Vote(msgspec.Struct, frozen=True):
 
 
 class Submission(msgspec.Struct, frozen=True):
+    """The argument and the evidence that one role gave in one round."""
+
     round: int
     role: str
     argument: str
@@ -52,6 +54,7 @@ class EarlierVeto(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reason: str
     actions: tuple[str, ...]
     same_safety: bool
+    """Whether Safety had the same key in that case as in this one."""
 
 
 class Dispute(msgspec.Struct, frozen=True, kw_only=True):
@@ -77,6 +80,7 @@ class Dispute(msgspec.Struct, frozen=True, kw_only=True):
     precedents: tuple[Precedent, ...] = ()
     matrix: MatrixReport | None = None
     matrix_ref: str = ""
+    """The file in which `matrix` was submitted."""
     vetoes: tuple[EarlierVeto, ...] = ()
     sources: tuple[Pin, ...] = ()
 

@@ -81,6 +81,7 @@ class Requirement(msgspec.Struct, frozen=True):
         return f"{self.kind}:{','.join(self.covers)}".rstrip(":")
 
     def matches(self, evidence: Evidence) -> bool:
+        """Whether the evidence is of the required kind, and covers what is required."""
         if evidence.kind != self.kind:
             return False
         if self.kind == "scenario":

@@ -46,6 +46,8 @@ class _Review(msgspec.Struct):
 
 
 class PairCase(msgspec.Struct, frozen=True):
+    """How one pair of tiers did on one counterexample."""
+
     counterexample_id: str
     evidence_format: Form | None
     verdict: Outcome
@@ -53,6 +55,8 @@ class PairCase(msgspec.Struct, frozen=True):
 
 
 class PairResult(msgspec.Struct, frozen=True):
+    """How one implementer's tier and one verifier's did together."""
+
     pair_id: str
     impl: str
     verifier: str
@@ -62,6 +66,8 @@ class PairResult(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Which pairs passed, failed or deferred, and whether they disagree."""
+
     signal: str
     pass_pairs: list[str]
     fail_pairs: list[str]

@@ -60,6 +60,7 @@ class _Entry:
 
 
 def read_precedents(path: StrPath) -> list[Precedent]:
+    """The earlier rulings that a file of precedents lists."""
     return parse_precedents(Document.read(path))
 
 

@@ -49,6 +49,7 @@ class Statement:
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
+        """The statement in a file that `write` or `actum sign` made."""
         content = read_file(path, SMALL_FILE_BYTES_MAX)
         try:
             return cls(content)

@@ -136,6 +136,7 @@ class Connection(Controls):
             raise StorageError(message) from None
 
     def close(self) -> None:
+        """Send the deferred outcomes, and close the connections to the recorder."""
         self._channel.settle()
         if self._outage:
             self._outage.close()
