@@ -44,7 +44,10 @@ def _seconds(wait: timedelta | None) -> float:
 
 
 class Agent:
-    """Acts under one delegation chain. Get one from `Log.grant`, `Log.agent` or `handoff`."""
+    """An agent that acts under one grant or hand-off.
+
+    Get one from `Log.grant`, `Log.agent` or `handoff`.
+    """
 
     def __init__(
         self,
@@ -82,9 +85,10 @@ class Agent:
         return f"Agent({self._name!r}, chain={self.chain!r})"
 
     def with_signer(self, signer: Signer, *, sign_actions: bool = False) -> "Agent":
-        """This agent with its enrolled key, which then signs its hand-offs.
+        """Return a copy of this agent that signs its hand-offs with its enrolled key.
 
         With `sign_actions` it signs each action too. An agent that it hands off to has no signer.
+        Through a recorder this raises `InvalidInput`; use `actum.keys.sign_handoff` there.
         """
         if self._log is None:
             raise InvalidInput("an agent signs only beside its log; use actum.keys.sign_handoff")
@@ -96,9 +100,10 @@ class Agent:
         return keyed
 
     def with_wait(self, wait: timedelta | None) -> Self:
-        """This agent with a default for `act`'s `wait`, which those it hands off to inherit.
+        """Return a copy of this agent that has a default for the `wait` of `act`.
 
-        Give it to an adapter, and a call that needs an approval waits for one.
+        Give it to an adapter, and a call that needs an approval waits for one. The agents that it
+        hands off to inherit the default.
         """
         _seconds(wait)
         waiting = copy.copy(self)
@@ -231,9 +236,10 @@ class Agent:
     def finish(
         self, receipt: Receipt, result: object = NO_RESULT, *, status: Status = "ok"
     ) -> None:
-        """Record how an action of this agent's ended. `result` is hashed, and kept as `args` is.
+        """Record how an action of this agent's ended.
 
-        An action has one outcome. The same one again adds nothing, and another is refused.
+        `result` is hashed, and stored only if the log keeps payloads. An action has one outcome.
+        The same one again adds nothing, and another is refused.
         """
         deferring = self._channel.deferring
         (deferring.add if deferring else self._send)(self._outcome(receipt, result, status))
@@ -263,10 +269,12 @@ class Agent:
         handoff_id: str | None = None,
         **terms: Unpack[LinkTerms],
     ) -> Self:
-        """Pass authority on to another agent. What is not given is as wide as the rules allow.
+        """Pass authority on to another agent, and return that agent.
 
-        `limits`, `budgets` and `approvals` add to the terms of this agent's own chain.
-        Raises `Denied` if the hand-off would widen anything, or this agent's chain no longer holds.
+        A scope, expiry or depth that you leave out is as wide as this agent may pass on.
+
+        `limits`, `budgets` and `approvals` add to the terms of this agent's own chain. Raises
+        `Denied` if the hand-off would widen anything, or this agent's chain no longer holds.
         Through a recorder, the child gets a credential that is good for this hand-off alone.
         """
         given = {"parent_action": parent_action, "expires_at": expires_at, "max_depth": max_depth}

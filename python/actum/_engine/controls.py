@@ -92,7 +92,8 @@ class Controls(ABC):
         """The grants and hand-offs that are neither revoked nor expired, the newest first.
 
         `agent` is the holder, `scope` chooses those that give any part of it, and `grant` one link
-        and all below it. They are read as you go. To go on later, give an `index` as `before`.
+        and all below it. They are read as you go. To go on later, pass the last link's `index` as
+        `before`.
         """
         query = {"principal": principal, "agent": agent, "scope": scope, "grant": grant}
 
@@ -129,7 +130,8 @@ class Controls(ABC):
     ) -> None:
         """End a grant or hand-off and all below it, from the next action on, in every process.
 
-        The host may always revoke. With `signer`, the subject who enrolled that key does.
+        The host may always revoke. With `signer`, the revocation is signed by the person or agent
+        who enrolled that key.
         """
         if signer is None:
             self._channel.send(_revocation(link_id, by=by, reason=reason))
@@ -155,9 +157,11 @@ class Controls(ABC):
         signer: Signer | None = None,
         expires_at: When | None = None,
     ) -> None:
-        """Let the call that was denied as `action_id` through once, within 15 minutes.
+        """Approve the call that was denied as `action_id`.
 
-        `signer` is the approver's key, and is needed once the approver has enrolled one.
+        Once it has all the approvals that it needs, the same call can pass once. The approval lasts
+        15 minutes, or until `expires_at`. `signer` is the approver's key, and is needed once the
+        approver has enrolled one.
         """
         if signer is not None:
             by = self._conceal(by or self._subject_of(signer))
@@ -180,7 +184,7 @@ class Controls(ABC):
         reason: str | None = None,
         signer: Signer | None = None,
     ) -> None:
-        """End a request, and any approval of it that is not spent. The host may always do so."""
+        """Reject a request, and end any unused approval of it. The host may always do so."""
         if signer is not None:
             by = self._conceal(by or self._subject_of(signer))
             self._submit(sign_rejection(signer, self.request(action_id), by=by, reason=reason))

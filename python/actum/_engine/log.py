@@ -178,8 +178,9 @@ class Log(Controls):
     ) -> Self:
         """Make a log and a key for it. The key is kept under `ACTUM_HOME`, not in the log.
 
-        `passphrase` encrypts that file. With a `signer` there is none, and the key stays with it.
-        With `pseudonyms`, people are logged by random names, and their own lie beside the log.
+        `passphrase` encrypts the key's file. With a `signer`, no key file is made, and the signer
+        keeps the key. With `pseudonyms`, people are logged under random names, and their real names
+        are kept beside the log.
         """
         named = {"origin": origin, "deployer": deployer, "authority_domain": authority_domain}
         founding = fields(**named, pseudonyms=pseudonyms)
@@ -212,9 +213,10 @@ class Log(Controls):
     ) -> Self:
         """Open a log. In observe mode, what breaks a rule is recorded as such and not blocked.
 
-        Of several signers, the one whose key is in office signs, also after a rotation elsewhere.
-        With `keep_payloads`, arguments and results are kept beside the log: see `actum.payloads`.
-        With `defer_outcomes`, `finish` returns at once and its outcome rides the next commit.
+        If you give several signers, the one with the log's current key signs, even after another
+        process has rotated the key. With `keep_payloads`, arguments and results are kept beside the
+        log: see `actum.payloads`. With `defer_outcomes`, `finish` returns at once and its outcome
+        is written with the next commit.
         """
         signers = _listed(signer)
         options = {"read_only": read_only, "segment_bytes": segment_bytes}
@@ -224,7 +226,10 @@ class Log(Controls):
         return opened._require_own(signers)
 
     def close(self) -> None:
-        """Write the closing checkpoint. Records are durable whether or not this is called."""
+        """Close the log. Unless it is read-only, write a closing checkpoint first.
+
+        Records are durable whether or not this is called.
+        """
         self._channel.settle()
         self._handle.close()
 
@@ -300,11 +305,12 @@ class Log(Controls):
         observe: bool = False,
         **terms: Unpack[LinkTerms],
     ) -> Agent:
-        """Record that a principal gives an agent a scope: from now, for good, for 8 hand-offs.
+        """Record that a principal gives an agent a scope, and return that agent.
 
-        `signer` is the principal's key, and is needed once the principal has enrolled one.
-        `limits`, `budgets` and `approvals` bind the agent and all that it hands off to. With
-        `observe`, a call that breaks a scope or a term is recorded as such and not blocked.
+        By default the grant starts now, never expires, and allows a chain of 8 hand-offs. `signer`
+        is the principal's key, and is needed once the principal has enrolled one. `limits`,
+        `budgets` and `approvals` bind the agent and all that it hands off to. With `observe`, a
+        call that breaks a scope or a term is recorded as such and not blocked.
         """
         given: dict[str, Any] = {"not_before": not_before, "expires_at": expires_at, **terms}
         given |= {"max_depth": max_depth, "grant_id": grant_id, "observe": observe}
@@ -329,7 +335,7 @@ class Log(Controls):
     def agent(
         self, link_id: str, *, signer: Signer | None = None, sign_actions: bool = False
     ) -> Agent:
-        """The handle of whoever holds a grant or hand-off. See also `Agent.with_signer`."""
+        """Return the `Agent` that holds a grant or hand-off. See also `Agent.with_signer`."""
         name, chain = self._handle.holder(link_id)
         holder = Agent(self._channel, name, chain, self._observe, self)
         if signer is None and sign_actions:
@@ -374,17 +380,18 @@ class Log(Controls):
         return msgspec.json.decode(listed, type=list[Suspended])
 
     def request(self, action_id: str) -> ApprovalRequest:
-        """How an action stands that was denied for want of an approval."""
+        """Return the present state of a request, which is an action that needed an approval."""
         found = core_terms.request(self._handle, action_id)
         return msgspec.json.decode(self._revealed(found), type=ApprovalRequest)
 
     def requests(
         self, *, states: Iterable[RequestState] = ("open",), link: str | None = None
     ) -> list[ApprovalRequest]:
-        """The requests for approval, oldest first: all, or those of whoever holds `link`.
+        """List the requests for approval that are in one of these `states`, oldest first.
 
-        If the same call was asked for several times, its first open request stands for all.
-        A request is an action, so a warning says if any of those were disposed of or evicted.
+        With `link`, only the requests of that link's holder are listed. If the same call was asked
+        for several times, its first open request stands for all. A request is an action, so a
+        warning says if any of those were disposed of or evicted.
         """
         requests = self._requests(states, link)
         warn_of_removed(self.removed(kind="action"))
@@ -456,13 +463,13 @@ class Log(Controls):
         return self._decoded(conditions)
 
     def actions(self, **conditions: Unpack[Filter]) -> Iterator[Action]:
-        """As `records`, for the actions that have their bodies."""
+        """Like `records`, but yields only actions, and none whose body was removed."""
         conditions["kind"] = "action"
         warn_of_removed(self.removed(**conditions))
         return (record for record in self._decoded(conditions) if isinstance(record, Action))
 
     def batches(self, **conditions: Unpack[Filter]) -> "pyarrow.RecordBatchReader":
-        """As `records`, as a stream of Arrow batches."""
+        """Like `records`, but returns a stream of Arrow batches."""
         import pyarrow
 
         if passes_over_removed(conditions):
@@ -481,7 +488,7 @@ class Log(Controls):
         return msgspec.json.decode(told, type=Explanation)
 
     def prove(self, index: int) -> Proof:
-        """The proof that a record was sealed, as its receipt had it."""
+        """Return the proof that the record at `index` was sealed, like the one in a receipt."""
         _require_counts(index=index)
         return msgspec.json.decode(self._handle.prove(index), type=Proof)
 

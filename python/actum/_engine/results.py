@@ -14,9 +14,11 @@ Attestation = Literal["host", "enrolled_key", "pinned_key"]
 
 
 class Appended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The new actions lie in `start..end`. `skipped` rows were in the log already.
+    """What an append added to the log.
 
-    With `repeated`, the file had been appended before, and its rows without an id are now doubled.
+    The new actions lie from the index `start` up to, and not including, `end`. `actions` counts
+    them by verdict. `skipped` counts the rows that were in the log already. With `repeated`, the
+    file had been appended before, and its rows without an id are now doubled.
     """
 
     start: int
@@ -27,10 +29,11 @@ class Appended(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Removed(msgspec.Struct, frozen=True, kw_only=True):
-    """The records in a filter's range whose bodies are gone, so that it could not judge them.
+    """Counts the records that a filter could not test, because their bodies are gone.
 
     `undated` actions were logged after the filter's period, and may have been dated within it. Up
-    to `unauthorized` of all these ran without authority. It is false if there are none.
+    to `unauthorized` of all these ran without authority. In an `if`, this object is false when all
+    its counts are 0.
     """
 
     disposed: int = 0
@@ -46,7 +49,10 @@ class Removed(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    """Something found in the records `index..end`. A note is no failure."""
+    """Something that a verification found in the records from `index` up to, not including, `end`.
+
+    Its `severity` is `damage`, `violation` or `note`. A note does not fail the verification.
+    """
 
     code: str
     severity: Literal["damage", "violation", "note"]
@@ -63,7 +69,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Acknowledged(msgspec.Struct, frozen=True, kw_only=True):
-    """An acknowledgement record that counts."""
+    """A valid acknowledgement: who said that some violations were dealt with, and why."""
 
     index: int
     logged_at: datetime
@@ -80,7 +86,7 @@ class PayloadCounts(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TrustedCheckpoint(msgspec.Struct, frozen=True, kw_only=True):
-    """The checkpoint that a log was held against, and how many records lie past it."""
+    """The checkpoint that a log was checked against, and how many records lie past it."""
 
     size: int
     root: str
@@ -106,7 +112,10 @@ class Anchors(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Following(msgspec.Struct, frozen=True, kw_only=True):
-    """How many records of its authority log a log had gone through, when, and its bound."""
+    """How far a follower had read in its authority log, and when.
+
+    `max_age` is how many seconds it may go on allowing calls without news from that log.
+    """
 
     origin: str
     key: str
@@ -116,7 +125,11 @@ class Following(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
-    """`intact` is about integrity. `ok` also means that nothing was unauthorized."""
+    """The result of a verification.
+
+    `intact` means that no damage was found. `ok` means that, and also that there is no violation,
+    such as an unauthorized action. A violation counts even if it was acknowledged.
+    """
 
     ok: bool
     intact: bool
@@ -132,7 +145,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     seals_checked: int
     evidence: Literal["log", "bundle", "archive"] = "log"
     anchors: Anchors | None = None
-    """Checked only against a trust file."""
+    """None unless you gave a trust file."""
     follows: Following | None = None
     sources: tuple[str, ...] = ()
     """The other logs' keys that mirrored records name. Only this log vouches for them."""
@@ -140,7 +153,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """The violations, listed or not, that nobody has acknowledged."""
     acknowledgements: tuple[Acknowledged, ...] = ()
     payloads: PayloadCounts | None = None
-    """Checked only on request."""
+    """None unless the payloads were checked."""
 
     def __bool__(self) -> bool:
         """`if actum.verify(...)` must not pass a damaged log."""
@@ -148,7 +161,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a mirrored record was made. `via` is the key of a log that passed it on."""
+    """The log in which a copied record was made. `via` is the key of a log that passed it on."""
 
     origin: str
     key: str
@@ -203,7 +216,10 @@ class ActionOutcome(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Account(msgspec.Struct, frozen=True, kw_only=True):
-    """A budget after an action. `owner` is the link, or for a policy's a principal or agent."""
+    """How much of a budget was used and left after an action.
+
+    `owner` is the link that set the budget. For a policy's budget, it is a principal or an agent.
+    """
 
     owner: str
     total: Decimal
@@ -211,7 +227,10 @@ class Account(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Term(msgspec.Struct, frozen=True, kw_only=True):
-    """A term that applied to an action. `link` set it, or else the policy."""
+    """A limit, budget or approval term that applied to an action.
+
+    `link` is the grant or hand-off that set it, or None if the policy did.
+    """
 
     kind: Literal["limit", "budget", "approval"]
     link: str | None
@@ -228,7 +247,7 @@ class Term(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ApprovalAnswer(msgspec.Struct, frozen=True, kw_only=True):
-    """An approval or a rejection of a request. With a `code` it broke a rule."""
+    """An approval or a rejection of a request. If `code` is set, the answer broke that rule."""
 
     index: int
     request_id: str
@@ -256,7 +275,10 @@ class Suspended(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class BudgetLeft(msgspec.Struct, frozen=True, kw_only=True):
-    """One account that a link's calls are charged to. `link` set the budget, or else the policy."""
+    """A budget that a link's calls are charged to, and what is left of it.
+
+    `link` is the grant or hand-off that set the budget, or None if the policy did.
+    """
 
     link: str | None
     owner: str
@@ -267,7 +289,7 @@ class BudgetLeft(msgspec.Struct, frozen=True, kw_only=True):
     per: Literal["minute", "hour", "day", "month"] | None
     max: Decimal
     left: Decimal | None
-    """In the present period. It is unknown if the budget counts in another log."""
+    """What is left in the present period, or None if another log counts this budget."""
     text: str
     """The budget in words."""
 
@@ -292,7 +314,7 @@ class LiveLink(msgspec.Struct, frozen=True, kw_only=True):
     suspended: bool
     """Whether a suspension of any name in its chain stops it just now."""
     budgets: list[BudgetLeft]
-    """All that bind it: the policy's, and then those of each link from its grant down."""
+    """Every budget that applies: the policy's, and then those of each link from its grant down."""
 
 
 class LivePage(msgspec.Struct, frozen=True, kw_only=True):
@@ -303,7 +325,10 @@ class LivePage(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Awaited(msgspec.Struct, frozen=True, kw_only=True):
-    """A term that asks for `needed` of the names in `by`. `link` set it, or else the policy."""
+    """An approval term: `needed` of the names in `by` must approve.
+
+    `link` is the grant or hand-off that set it, or None if the policy did.
+    """
 
     link: str | None
     by: list[str]
@@ -318,7 +343,8 @@ class ApprovalRequest(msgspec.Struct, frozen=True, kw_only=True):
     """An action that was denied for want of an approval, as it stands now.
 
     It is `approved` if the same call would now be let through. It has `lapsed` if its chain has
-    ended, the call needs no approval any more, or the same call has run on another's approval.
+    ended, the call needs no approval any more, or the same call has run on the approval of another
+    request.
     """
 
     action_id: str
@@ -343,7 +369,11 @@ class ApprovalRequest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class PolicyChange(msgspec.Struct, frozen=True, kw_only=True):
-    """An action that broke the rule `was`, and would break `code`. None stands for authorized."""
+    """An action that the draft policy would judge differently.
+
+    `was` is the rule that it broke, and `code` the rule that it would break. Either is None if no
+    rule is broken.
+    """
 
     index: int
     action_id: str
@@ -398,7 +428,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     """How the policy in force said to take each fact from the arguments."""
     terms: list[Term] = []
     approvals: list[ApprovalAnswer] = []
-    """The answers to the request that it spent or, if it is a request itself, to that."""
+    """The answers to the request whose approval it used, or to itself if it is a request."""
     suspensions: list[Suspended] = []
 
     def __str__(self) -> str:

@@ -15,7 +15,8 @@ R = TypeVar("R")
 class VerifiedLog(Log):
     """A read-only log, as a verification found it. It reads no cache and sees no later records.
 
-    A read of bytes that have changed since then raises StorageError.
+    Its attribute `report` is the `Report` of that verification. A read of bytes that have changed
+    since then raises StorageError.
     """
 
     _handle: _core.Verified

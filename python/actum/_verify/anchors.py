@@ -17,7 +17,7 @@ from actum._verify.trust import Trust, TrustLike, as_trust
 class Attestation(msgspec.Struct, frozen=True, kw_only=True):
     """A quorum or a time-stamp authority saw the first `size` records.
 
-    The records existed by `latest`. The anchor record at `index` did not before `earliest`.
+    The records existed by `latest`. The anchor record at `index` did not exist before `earliest`.
     """
 
     kind: Literal["witnesses", "timestamp"]
@@ -44,7 +44,11 @@ class TimeBounds(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Anchoring(msgspec.Struct, frozen=True, kw_only=True, dict=True):
-    """The largest sizes that a quorum, any trusted witness and a trusted time stamp cover, or 0."""
+    """What a log's anchors prove.
+
+    `witnessed` is how many records a quorum has cosigned, `cosigned` how many any trusted witness
+    has, and `stamped` how many a trusted time stamp covers.
+    """
 
     witnessed: int
     cosigned: int
@@ -82,10 +86,11 @@ def check_anchors(
     size: int,
     root_at: Callable[[int], bytes | None],
 ) -> Anchoring:
-    """Hold anchor bodies against evidence that has been verified up to `size` records.
+    """Check anchor records against evidence that has been verified up to `size` records.
 
-    Each body comes after its index, or after None if its place in the log is not proved. `keys`
-    are the log's. `root_at` gives the proved root at a size, and None if the evidence has none.
+    `anchors` has pairs of a record's index and its body. The index is None if the record's place in
+    the log is not proved. `keys` are the log's public keys. `root_at` gives the proved root at a
+    size, and None if the evidence has none.
     """
     trust = as_trust(trust)
     stamps = StampChecker(trust.time_authorities)
@@ -96,7 +101,7 @@ def check_anchors(
 
 
 def check_log_anchors(log: Log, trust: TrustLike) -> Anchoring:
-    """Check the anchors of an open log. This trusts the log's caches, as `verify` does not."""
+    """Check the anchors of an open log. Unlike `verify`, this trusts the log's caches."""
     return check_against(log, as_trust(trust), bodies(log, Engine(log).run(core.anchor_indexes)))
 
 

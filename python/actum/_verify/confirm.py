@@ -35,10 +35,11 @@ def confirm(
     checkpoint: Note | None = None,
     trust: "TrustLike | None" = None,
 ) -> bool:
-    """Whether an action of a log or a bundle was recorded with these arguments, and their facts.
+    """Return whether an action of a log or a bundle was recorded with these arguments.
 
-    A bundle is verified first, and so is a log if a key, a checkpoint or a trust file is given.
-    Evidence that fails raises Damaged. Without `salt`, that of a kept payload is used.
+    Its recorded facts must match the arguments too. A bundle is verified first, and so is a log if
+    a key, a checkpoint or a trust file is given. Evidence that fails raises Damaged. Without
+    `salt`, that of a kept payload is used.
     """
     action, salt = recorded(path, action_id, salt, key, checkpoint, trust)
     json = encode_value(args)

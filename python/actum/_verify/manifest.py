@@ -31,14 +31,17 @@ _Hash = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
 
 class RowGroup(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`link` is the hash chain's value before the first row."""
+    """One row group of a Parquet file. `link` is the hash chain's value before its first row."""
 
     rows: _Index
     link: _Hash
 
 
 class File(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Holds records of `first..end`. Only an archive's files have a tip, row groups and seals."""
+    """One file, with records from the index `first` up to, and not including, `end`.
+
+    Only an archive's files have a `tip`, `row_groups` and `seals`.
+    """
 
     name: str
     first: _Index
@@ -66,7 +69,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     signer: str | None
     signature: bytes | None = None
     removed: Removed | msgspec.UnsetType = msgspec.UNSET
-    """What a filter could not judge. It is left out if there is nothing."""
+    """The records that the filter could not test. It is unset if there are none."""
     seal: bytes | msgspec.UnsetType = msgspec.UNSET
     """The log's seal at `size`, with which an archive can become a log again."""
 

@@ -36,7 +36,7 @@ OPEN_AT_ONCE = 16
 
 
 class BulkReport(msgspec.Struct, frozen=True, kw_only=True):
-    """Totals over all, and each one's own report by its location."""
+    """Totals over all that was verified. `reports` has the report for each location."""
 
     ok: bool
     intact: bool
@@ -138,9 +138,9 @@ def verify_all(
 ) -> BulkReport:
     """Verify each folder, file or `s3://` prefix, split by segment.
 
-    `scheduler` is the address of a Dask cluster whose workers can read the same locations.
-    `resume` names a file in which each run leaves what the next need not read again.
-    The logs of a fleet are then read once more, whole, and held against each other.
+    `scheduler` is the address of a Dask cluster whose workers can read the same locations. `resume`
+    names a file in which each run leaves what the next need not read again. Logs that share an
+    authority log are read once more, whole, and checked against each other.
     """
     several = [locations] if isinstance(locations, str | os.PathLike) else locations
     names = list(dict.fromkeys(os.fspath(each) for each in several))

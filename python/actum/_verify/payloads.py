@@ -49,7 +49,10 @@ def _load(store: Store, action_id: str, part: Part, index: int, digest: str) -> 
 
 
 def read(log: "Log", action_id: str, part: Part = "args") -> Payload:
-    """Raises `Damaged` if the payload was altered, and `NotFound`, saying why, if there is none."""
+    """Return an action's kept arguments, or with `part="result"` its kept result.
+
+    Raises `Damaged` if the payload was altered, and `NotFound`, saying why, if there is none.
+    """
     if part not in ("args", "result"):
         raise InvalidInput(f"part: write 'args' or 'result', not {part!r}")
     what = f"the {'arguments' if part == 'args' else 'result'} of {action_id}"

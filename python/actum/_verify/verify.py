@@ -40,9 +40,9 @@ def verify(
 ) -> Report:
     """Check a log, bundle or archive, and recompute every verdict. Damage is reported, not raised.
 
-    `key` is the log's verifier key, and `checkpoint` a signed note or a file that holds one.
-    Each defaults to what this host has pinned for the log. `trust` is a trust file.
-    With `payloads`, all that a log keeps are checked against their hashes.
+    `key` is the log's verifier key, and `checkpoint` a signed note or a file that holds one. Each
+    defaults to what this host has pinned for the log. `trust` is a trust file. With `payloads`, the
+    kept arguments and results are checked against their hashes.
     """
     if os.path.isfile(path):
         return open_bundle(path, key=key, checkpoint=checkpoint, trust=trust).report

@@ -16,10 +16,11 @@ Note = str | bytes | os.PathLike[str]
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
-    """`proof` shows that the new tree's first `old_size` records have the root `prefix_root`.
+    """The result of comparing two checkpoints.
 
-    If that is not `old_root`, the log has signed two histories. `cautions` names each checkpoint
-    whose key a source log had retired or has declared compromised.
+    `proof` shows that the first `old_size` records under the larger one have the root hash
+    `prefix_root`. If that is not `old_root`, the log has signed two histories. `cautions` names
+    each checkpoint whose key a source log had retired or has declared compromised.
     """
 
     consistent: bool

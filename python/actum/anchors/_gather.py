@@ -27,7 +27,7 @@ Service = Literal["witness", "tsa"]
 
 
 class Failure(msgspec.Struct, frozen=True, kw_only=True):
-    """A party that gave nothing. `fork` means that a witness disputes the log's history."""
+    """A party that did not sign. `fork` means that a witness disputes the log's history."""
 
     service: Service
     name: str
@@ -39,10 +39,10 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Anchored(msgspec.Struct, frozen=True, kw_only=True):
-    """What a round did for the first `size` records. `index` is the new record, if there is one.
+    """The result of one round of anchoring, which covers the log's first `size` records.
 
-    `ok` means that they have the quorum and the time stamp that the trust file calls for, and
-    that no witness disputes them.
+    `index` is that of the new anchor record, if one was written. `ok` means that the records have
+    the quorum and the time stamp that the trust file calls for, and that no witness disputes them.
     """
 
     ok: bool
@@ -58,7 +58,7 @@ class Anchored(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def anchor(log: Log, trust: TrustLike, *, timeout: float = TIMEOUT_SECONDS) -> Anchored:
-    """Have the log cosigned and time-stamped, unless nothing but anchors came since it last was.
+    """Have the log cosigned and time-stamped, unless only anchors were logged since the last time.
 
     All parties are asked at once, for at most `timeout` seconds. Appends go on meanwhile.
     """

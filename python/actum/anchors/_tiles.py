@@ -10,7 +10,7 @@ from actum.errors import NotFound
 
 
 class Published(msgspec.Struct, frozen=True, kw_only=True):
-    """The size of the folder's checkpoint, and how many tiles it took to get there."""
+    """How many records the published checkpoint covers, and how many tiles this run wrote."""
 
     size: int
     tiles_written: int

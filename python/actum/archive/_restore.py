@@ -24,7 +24,11 @@ from actum.records import Eviction
 
 
 class Restored(msgspec.Struct, frozen=True, kw_only=True):
-    """`disposed` bodies were left out since a disposal names them. `away` ones stay evicted."""
+    """How many bodies were put back in the log.
+
+    `disposed` counts those that were left out because the log has disposed of them, and `away`
+    those in the range that are still evicted.
+    """
 
     restored: int
     disposed: int

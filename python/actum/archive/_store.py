@@ -26,12 +26,17 @@ from actum.export import export_locked
 
 
 class Stored(msgspec.Struct, frozen=True, kw_only=True):
-    """`evicted` counts bodies.
+    """The result of `store`.
 
-    `locked` says that the bucket has Object Lock, and that every file which the rules protect is in
-    compliance mode. `files_in_governance` counts those that are not. `put_back` names the files
-    whose intact version was found under a delete marker or an overwrite. `disposed` counts the
-    bodies that this run took out of the archive, and `disposals_waiting` those that have yet to go.
+    `records` and `files` count what the archive at `location` holds. `evicted` counts the bodies
+    that left the log. `locked` says that the bucket has Object Lock, and that every file which the
+    rules protect is in compliance mode. `files_in_governance` counts those that are not. `put_back`
+    names the files whose intact version was found under a delete marker or an overwrite. `disposed`
+    counts the bodies that this run took out of the archive, and `disposals_waiting` those that have
+    yet to go.
+
+    `files_held` counts the files under a legal hold, `bytes_freed` is the room that the log gained,
+    and `warnings` lists the run's warnings.
     """
 
     location: str

@@ -53,8 +53,9 @@ _DRAFT_NAME = re.compile(
 
 
 class Exported(msgspec.Struct, frozen=True, kw_only=True):
-    """`rows` and `files` count what this run wrote. The manifest lists everything.
+    """The result of an export.
 
+    `rows` and `files` count what this run wrote, and the manifest lists the files of all runs.
     `removed` counts the records in the export's range whose bodies the log no longer has.
     """
 

@@ -29,7 +29,7 @@ _Path = str | os.PathLike[str]
 
 
 class Backup(msgspec.Struct, frozen=True, kw_only=True):
-    """What a copy holds now. `unsigned` says why no fresh checkpoint was signed for it."""
+    """What a backup holds now. `unsigned` says why no fresh checkpoint was signed for it."""
 
     records: int
     checkpoint_size: int
@@ -40,7 +40,10 @@ class Backup(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class LeftBehind(msgspec.Struct, frozen=True, kw_only=True):
-    """An authority record that was not carried. `code` is `in_gap` or the rule that it breaks."""
+    """A record of authority that was not carried over.
+
+    `code` is `in_gap`, `key_compromised`, or the rule that the record breaks.
+    """
 
     index: int
     kind: str
@@ -49,7 +52,7 @@ class LeftBehind(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Successor(msgspec.Struct, frozen=True, kw_only=True):
-    """A new log. With a `gap`, the old one may have held revocations that this one lacks."""
+    """The result of `succeed`. With `gap`, the old log may have revocations that the new lacks."""
 
     key: str
     predecessor: Predecessor
@@ -70,7 +73,7 @@ class Signed(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
-    """A log at a glance. `refusal` says why a writer would refuse it, key or no key."""
+    """A log at a glance. `refusal` says why a writer would refuse it, even with its key."""
 
     origin: str | None
     size: int

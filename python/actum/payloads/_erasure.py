@@ -39,12 +39,14 @@ class Held(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Erased(msgspec.Struct, frozen=True, kw_only=True):
-    """`records` lost their payloads, and `erasures` are the records that say so.
+    """The result of an erasure.
 
-    `orphans` had no record that cites them. `unreadable` ones are too damaged to tell whom they
-    are about, and were left. `within_minimum` are those of `records` that retention rules still
-    keep, and `spared` those that were left for that reason. `about_others` of both together name
-    other data subjects. `name_erased` says that the subject's entry left the directory.
+    `records` lists the records that lost their payloads, and `erasures` the new records that say
+    so. `orphans` counts the erased payloads that no record cites. `unreadable` payloads are too
+    damaged to tell whom they are about, and were left. `within_minimum` are those of `records` that
+    retention rules still keep, and `spared` those that were left for that reason. `about_others`
+    counts how many in those two lists also name other data subjects. `name_erased` says that the
+    subject's entry left the directory.
     """
 
     records: list[int]

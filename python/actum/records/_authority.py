@@ -11,7 +11,7 @@ from actum.records._terms import ApprovalTerm, Budget, Declaration, Limit
 
 
 class Predecessor(Part, frozen=True, kw_only=True):
-    """The log that this one takes over from. What lay past `sound_size` is the declared gap."""
+    """The log that this one takes over from. Records past `sound_size` may be lost."""
 
     key: str
     sound_size: int

@@ -6,7 +6,10 @@ from actum.records._base import Part, Record
 
 
 class Source(Part, frozen=True, kw_only=True):
-    """The proof that a mirrored record stood in another log. `source` is its own proof there."""
+    """The proof that a copied record was in another log.
+
+    If that log had copied it too, `source` is the proof that it held.
+    """
 
     key: str
     checkpoint: str
@@ -17,13 +20,13 @@ class Source(Part, frozen=True, kw_only=True):
 
 
 class Bound(Record, frozen=True, kw_only=True, tag="bound"):
-    """No earlier sync record lets this log act any more. `max_age` is that of the next one."""
+    """Ends the effect of a follower's earlier sync records. `max_age` is that of the next one."""
 
     max_age: int
 
 
 class Sync(Record, frozen=True, kw_only=True, tag="sync"):
-    """How far this log had come in its authority log, and for how long it may act on that."""
+    """How far a follower had read in its authority log, and for how long it may act on that."""
 
     upstream: str
     key: str

@@ -19,7 +19,7 @@ class Rule(Part, frozen=True, kw_only=True):
 
 
 class RetentionClass(Part, frozen=True, kw_only=True):
-    """A number in envelopes, and the periods that it stands for, for good."""
+    """A retention class: the number that records carry, and its periods, which never change."""
 
     id: int
     minimum: str
@@ -59,7 +59,11 @@ class Hold(Record, frozen=True, kw_only=True, tag="hold"):
 
 
 class Selection(Span, frozen=True, kw_only=True):
-    """With a mask, only the records `start + n` for which bit `n % 8` of byte `n // 8` is set."""
+    """The records from `start` up to, and not including, `end`.
+
+    With a `mask`, it has only the records `start + n` for which bit `n % 8` of byte `n // 8` is
+    set.
+    """
 
     mask: bytes | None = None
 
@@ -88,7 +92,7 @@ class Archive(Part, frozen=True, kw_only=True):
 
 
 class Eviction(Record, frozen=True, kw_only=True, tag="eviction"):
-    """Bodies in `start..end` were left to an archive, or brought back from one."""
+    """The bodies in a range of records were moved to an archive, or brought back from one."""
 
     event: Literal["evicted", "restored"]
     start: int

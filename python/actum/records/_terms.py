@@ -93,7 +93,7 @@ class Balance(Part, frozen=True, kw_only=True):
 
 
 class Totals(Record, frozen=True, kw_only=True, tag="totals"):
-    """Where budgets stand, for when the actions that say so are gone."""
+    """How much of each budget is used, for when the actions that used it are not in the log."""
 
     accounts: dict[str, Balance]
 

@@ -37,4 +37,4 @@ class Root(Record, frozen=True, kw_only=True, tag="root"):
 
 
 class Unknown(Record, frozen=True, kw_only=True, tag="unknown"):
-    """A kind from a later release that bears on no verdict."""
+    """A record of a kind that a later release added, and that affects no verdict."""

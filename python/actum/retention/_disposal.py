@@ -44,8 +44,9 @@ class ClassPlan(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """What would go, and why. `unfinished` bodies are named by an earlier disposal already.
+    """What `apply` would dispose of, and why.
 
+    `unfinished` counts the bodies that an earlier, interrupted disposal has yet to remove.
     `bytes_freed` is of the log alone. The kept `payloads` of the records that would go have
     `payload_bytes` of JSON.
     """
@@ -66,7 +67,11 @@ class _Named(msgspec.Struct):
 
 
 class Applied(msgspec.Struct, frozen=True, kw_only=True):
-    """If `deferred`, nothing was done, because the plan's clock jump waits for confirmation."""
+    """The result of `apply`. `dropped` counts the bodies that it removed.
+
+    If `deferred` is true, nothing was done, because the clock has jumped. Check the clock, and call
+    again with `confirm_clock`.
+    """
 
     plan: Plan
     deferred: bool
@@ -111,6 +116,9 @@ def apply(
 
 
 def due_at(log: Log, index: int) -> datetime | None:
-    """When a record's minimum ends, holds aside. `None` means that no rule lets it go."""
+    """Return when a record's minimum period ends, or None if no rule gives it one.
+
+    Legal holds are not considered.
+    """
     due = Engine(log).run(_engine.due_at, index)
     return None if due is None else datetime.fromisoformat(due)

@@ -43,11 +43,11 @@ def place_hold(
     by: str | None = None,
     reason: str | None = None,
 ) -> int:
-    """Keep every record, past or future, that meets all the conditions given. None means all.
+    """Keep every record, past or future, that meets all the conditions given.
 
-    A matter may have several holds. Returns the index of the hold's record. A warning says if the
-    hold, or a name in it, matches nothing so far. `subjects` are named as for `payloads.erase`,
-    and the record has only pseudonyms for them.
+    Without conditions, the hold keeps the whole log. A matter may have several holds. Returns the
+    index of the hold's record. A warning says if the hold, or a name in it, matches nothing so far.
+    `subjects` are named as for `payloads.erase`, and the record has only pseudonyms for them.
     """
     engine, subjects = Engine(log), _names(subjects)
     for subject in subjects or ():

@@ -215,7 +215,7 @@ class Case:
         return trace
 
     def new_round(self, key: "Signer") -> int:
-        """Begin a round on a real diff to a governing file, and return its number."""
+        """Begin a new round, and return its number. A governing file must have changed."""
 
         def state(now: Proceedings) -> Resumed:
             lapsed = []

@@ -18,9 +18,10 @@ GOVERNING_FILES = ("requirements.md", "hooks.md", "validation.md")
 
 
 class Charter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`quorum` counts approvals, whatever they weigh. A voter absent from `weights` weighs 1.
+    """The voting rules of a case.
 
-    No approval is given until the roles in `must_vote` have voted, and those in `must_approve` have
+    `quorum` counts approvals, whatever they weigh. A voter absent from `weights` weighs 1. No
+    approval is given until the roles in `must_vote` have voted, and those in `must_approve` have
     approved. With `checked_evidence`, a vote must cite more than plain files and precedents.
     """
 

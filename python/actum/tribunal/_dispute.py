@@ -16,7 +16,7 @@ Choice: TypeAlias = Literal["APPROVE", "DENY", "ABSTAIN"]
 
 
 class Vote(msgspec.Struct, frozen=True):
-    """`critical_risk` turns Safety's DENY into a veto."""
+    """One role's vote. `critical_risk` turns Safety's DENY into a veto."""
 
     role: str
     choice: Choice

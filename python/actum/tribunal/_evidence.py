@@ -42,7 +42,7 @@ _LINES = re.compile(r"(?P<path>.+?)(?::L?|#L)(?P<first>\d{1,9})(?:-L?(?P<last>\d
 
 
 class Evidence(msgspec.Struct, frozen=True):
-    """A resolved reference.
+    """A piece of evidence, as `resolve_evidence` found it.
 
     `ok` is False when the check that it stands for failed, as with data that breaks its schema.
     `covers` names what it speaks of: required fields, hook events, scenarios or changed files.

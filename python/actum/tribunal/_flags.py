@@ -17,7 +17,10 @@ State: TypeAlias = Literal["clear", "raised", "open", "unchecked"]
 
 
 class RedFlag(msgspec.Struct, frozen=True):
-    """A check that no vote overrides: raised, it denies; open, it bars an approval."""
+    """A check that no vote overrides.
+
+    If its `state` is raised, the verdict is DENY. If it is open, there can be no approval.
+    """
 
     check: str
     state: State

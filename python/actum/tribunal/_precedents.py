@@ -39,7 +39,7 @@ _UNREAD = re.compile(
 
 
 class Precedent(msgspec.Struct, frozen=True):
-    """`next_check` is the date of the next review, or the condition that calls for one."""
+    """An earlier ruling. `next_check` is the date of its review, or the condition for one."""
 
     case_id: str
     verdict: Verdict

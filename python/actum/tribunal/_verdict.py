@@ -21,7 +21,7 @@ _NEW_ROUND = "Change requirements.md, hooks.md or validation.md to answer this, 
 
 
 class Tally(msgspec.Struct, frozen=True):
-    """`set_aside` gives, by position among the votes, why a vote did not count."""
+    """The count of the votes. `set_aside` says, by a vote's position, why it did not count."""
 
     counted: dict[str, Vote]
     set_aside: dict[int, str]
@@ -38,7 +38,10 @@ class Policy(msgspec.Struct, frozen=True):
 
 
 class Ruling(msgspec.Struct, frozen=True):
-    """`open` stands between the dispute and a verdict; `unchecked` had no part in it."""
+    """The verdict and its reason.
+
+    `open` lists the points that are still to be settled, and `unchecked` what played no part.
+    """
 
     _later: ClassVar = ("unchecked",)
 

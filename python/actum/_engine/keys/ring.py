@@ -69,7 +69,7 @@ def recover(log: "Log", statement: Statement | StrPath) -> Submitted:
 
 
 def statement_of(log: "Log", link_id: str) -> Statement:
-    """A grant or hand-off of the log, from which its holder can sign a hand-off elsewhere."""
+    """Return a grant or hand-off as a statement, to pass to `sign_handoff` as the parent."""
     return Statement(core.statement_of(log._handle, link_id))
 
 
@@ -113,7 +113,7 @@ def subject_of(log: "Log", signer: Signer) -> str:
 
 
 def rotate(log: "Log", signer: Signer | None = None, *, passphrase: str | None = None) -> str:
-    """Have the log's key sign a new one into office, and return the new verifier key.
+    """Replace the log's key with a new one that it signs, and return the new verifier key.
 
     The new key is `signer`, or else a new file under `ACTUM_HOME`. That is encrypted with
     `passphrase`, or with the old file's if it had one.
@@ -153,8 +153,9 @@ def declare_compromise(
 ) -> int:
     """Record that others may have held a log key since `checkpoint`, and return the record's index.
 
-    The key is the one then in office, unless given. If it still is, the log is first rotated, with
-    `signer` and `passphrase`. What it sealed after the checkpoint fails verification for good.
+    `key` defaults to the key that the log used at that checkpoint. If the log still uses it, it is
+    first rotated, with `signer` and `passphrase`. What the compromised key sealed after the
+    checkpoint fails verification for good.
     """
     note = read_note(checkpoint)
     suspect = core.suspect_key(log._handle, key, note, reason)

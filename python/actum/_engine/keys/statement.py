@@ -178,7 +178,10 @@ def _sign_answer(signer: Signer, request: ApprovalRequest, by: str, **answer: ob
 def sign_enrolment(
     signer: Signer, subject: str, *, domain: str, replaces: Signer | None = None
 ) -> Statement:
-    """Ask that this be a subject's key. If it has one already, that key must sign as `replaces`."""
+    """Sign a request to enrol `signer` as the key of a principal or agent.
+
+    If that subject has a key already, give it as `replaces`.
+    """
     return Statement(core.sign_enrolment(signer, domain, subject, replaces))
 
 

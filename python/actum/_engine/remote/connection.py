@@ -62,14 +62,13 @@ def connect(
 ) -> "Connection":
     """Connect to a recorder at `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`.
 
-    Recorders that share a journal are given as a list, or as one string with commas.
-    `token` defaults to `ACTUM_TOKEN`. Receipts are checked against `key`, or else against the keys
-    that the token carries, and those that they signed into office.
-    `ca` is a PEM file of authorities to trust in place of the system's.
-    A call is retried for `timeout` seconds and then raises `StorageError`.
-    With `defer_outcomes`, `finish` returns at once and its outcome rides the next batch.
-    With `fail_open`, tools run while a recorder that only observes is away, and the log is told of
-    the gap afterwards. It changes nothing under a recorder that enforces.
+    Recorders that share a journal are given as a list, or as one string with commas. `token`
+    defaults to `ACTUM_TOKEN`. Receipts are checked against `key`, or else against the keys that the
+    token carries, and any later keys that those have signed. `ca` is a PEM file of authorities to
+    trust in place of the system's. A call is retried for `timeout` seconds and then raises
+    `StorageError`. With `defer_outcomes`, `finish` returns at once and its outcome is sent with the
+    next batch. With `fail_open`, tools run while a recorder that only observes is away, and the log
+    is told of the gap afterwards. It changes nothing under a recorder that enforces.
     """
     text = os.environ.get("ACTUM_TOKEN") if token is None else token
     if not text:
@@ -92,7 +91,7 @@ def connect(
 
 
 class Connection(Controls):
-    """Has the calls of `Log` that a credential may allow. Threads may share one."""
+    """A connection to a recorder, which is used like a `Log`. Threads may share one."""
 
     _channel: RecorderChannel
 
@@ -185,7 +184,11 @@ class Connection(Controls):
         return self._parse(self._transport.get("/v1/session"), wire.Session).size
 
     def agent(self, link_id: str | None = None) -> RemoteAgent:
-        """The holder of a link: by default the credential's own, or its one grant in force."""
+        """Return the agent that holds a grant or hand-off.
+
+        Without an id, that is the link to which the token is tied, or else the only unrevoked
+        grant to the token's agent.
+        """
         holder = self._parse(self._transport.get("/v1/holder", link=link_id), wire.Holder)
         own = self.role == "agent"
         return self._agent_type(self, self._token, holder.agent, holder.chain, own_token=own)
@@ -333,7 +336,7 @@ class Connection(Controls):
         return records_in(pages)
 
     def actions(self, **conditions: Unpack[Filter]) -> Iterator[Action]:
-        """As `records`, for actions alone."""
+        """Like `records`, but yields only actions."""
         conditions["kind"] = "action"
         records = self._decoded(conditions)
         warn_of_removed(self.removed(**conditions))
@@ -363,7 +366,7 @@ class Connection(Controls):
         return self._parse(response, list[bytes])
 
     def checkpoint(self) -> str:
-        """A signed note over the log as it stands, to keep for `verify`."""
+        """Return a signed checkpoint of the log as it stands, to keep for `verify`."""
         self._channel.settle()
         return self._transport.call("POST", "/v1/checkpoint", None, {}).body.decode()
 
