@@ -149,7 +149,7 @@ def compromise(
 ) -> None:
     """Declare that others may have held a log key.
 
-    If that key is still in office, the log is rotated first. What the key sealed after the
+    If the log still uses that key, it is rotated first. What the key sealed after the
     checkpoint fails verification from then on, and this cannot be taken back.
     """
     with Log.open(path) as log:

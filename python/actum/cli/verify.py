@@ -88,9 +88,9 @@ def command(
 ) -> None:
     """Check logs, bundles or archives, local or at s3://, and judge every action again.
 
-    A fleet's logs, given together, are also held against each other's revocations.
+    A fleet's logs, given together, are also checked against each other's revocations.
 
-    Exit codes: 0 fine; 1 damaged or untrusted; 3 intact, with unauthorized actions.
+    Exit codes: 0 fine; 1 damaged or untrusted; 3 intact, but a rule was broken.
     """
     checks: dict[str, Any] = {
         "key": None if key is None else read_key(key),
