@@ -110,6 +110,7 @@ def _class_entries(name: str, kind: type, named: dict[int, str]) -> Iterator[Ent
     attributes, methods = set(fields), {}
     for base in filter(_is_ours, kind.__mro__):
         if not fields:
+            attributes |= inspect.get_annotations(base).keys()
             attributes |= set(re.findall(r"\bself\.([a-z]\w*)(?=[:,]| =)", inspect.getsource(base)))
         for member in vars(base):
             # What overrides a framework's method follows that framework.
@@ -139,10 +140,9 @@ def entries() -> Iterator[Entry]:
         for name in module.__all__
     }
     named = {id(value): name for name, value in reversed(values.items())}
-    # A class with several names is described under the one that it had first.
-    named[id(values["actum.offload.Stored"])] = "actum.offload.Stored"
     for name, value in values.items():
-        if _is_ours(value) and named[id(value)] == name:
+        # The first release had that class under its second name alone.
+        if _is_ours(value) and name in (named[id(value)], "actum.offload.Stored"):
             yield from _class_entries(name, value, named)
         else:
             yield name + _parameters(value) if inspect.isfunction(value) else name, value

@@ -25,7 +25,7 @@ class _Key(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 KEY = _Key()
 
 sign_with_option = click.option(
-    "--sign-with", "signer", type=KEY, help="The issuer's key: a PEM file or a key's URI."
+    "--sign-with", "signer", type=KEY, help="Your own key: a PEM file or a key's URI."
 )
 encrypt_option = click.option(
     "--encrypt", is_flag=True, help="Encrypt the new key with ACTUM_PASSPHRASE, or a typed one."

@@ -24,7 +24,7 @@ from actum.cli._output import json_option, log_argument, say, say_json
 @click.option(
     "--pseudonyms",
     is_flag=True,
-    help="Log people by random names, and keep their own beside the log.",
+    help="Log people under random names. Keep their real names beside the log.",
 )
 @encrypt_option
 @json_option

@@ -133,7 +133,9 @@ def rotate(path: str, signer: keys.Signer | None, encrypt: bool, as_json: bool) 
 @click.option(
     "--checkpoint", required=True, type=click.Path(), help="The last checkpoint beyond doubt."
 )
-@click.option("--key", metavar="VKEY", help="Which key. By default the one in office then.")
+@click.option(
+    "--key", metavar="VKEY", help="The stolen key. By default, the log's key at that checkpoint."
+)
 @click.option("--reason", help="What happened.")
 @to_option
 @encrypt_option
