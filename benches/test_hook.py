@@ -20,7 +20,7 @@ RATIO_MAX = 3
 
 # What an installer writes as the `actum` program.
 PROGRAM = "import sys\nfrom actum._entry import main\nsys.exit(main())\n"
-CALL = {"session_id": "s1", "tool_name": "Read", "tool_input": {"file_path": "a.py"}}
+CALL = {"tool_name": "Read", "tool_input": {"file_path": "a.py"}}
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,7 @@ def test_a_hook_takes_at_most_three_python_starts(
 
     def hook(name):
         given = {"hook_event_name": name, "tool_use_id": "1", "agent_id": agent_id, **CALL}
+        given["session_id"] = where
         words = ["hook", source, "--grant", grant]
         python(folder / "program", *words, given=json.dumps(given).encode())
 
