@@ -4,7 +4,7 @@ import zlib
 
 from engine.forge import frame_bytes, split
 
-LAYOUT, BLOCK_BYTES, OFFSET_IN_BLOCK = 4, 96, 24
+LAYOUT, BLOCK_BYTES, OFFSET_IN_BLOCK = 5, 96, 24
 
 
 def pad(log):
