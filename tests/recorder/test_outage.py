@@ -13,6 +13,7 @@ import pytest
 
 import actum
 import actum.keys
+from actum._engine.remote import outage
 from integrations.gateways import gateway, serving
 from manual import ROOT
 from recorder.recorders import Recorder
@@ -41,7 +42,9 @@ def gaps(own, count=0):
     return found
 
 
-def test_tools_run_in_an_outage_and_stop_once_the_recorder_enforces(own):
+def test_tools_run_in_an_outage_and_stop_once_the_recorder_enforces(own, monkeypatch):
+    # A busy machine must not pass for a recorder that hangs.
+    monkeypatch.setattr(outage, "QUICK_LOOK_SECONDS_MAX", 60)
     own.start("--observe")
     agent = failing_open(own).agent()
     child, strict = agent.handoff("agent:child"), own.connect(token=own.own_token, timeout=0.5)
@@ -99,6 +102,22 @@ def test_a_hung_recorder_delays_one_call_and_the_next_client_reports_the_gap(own
     assert gaps(own) == []
     failing_open(own)
     assert gaps(own) == [{"ledger.read": 100}]
+
+
+@pytest.mark.parametrize("quick_seconds", [0, 60], ids=["slow looks", "quick looks"])
+def test_an_outage_ends_for_a_client_whose_gap_another_has_reported(
+    own, monkeypatch, quick_seconds
+):
+    monkeypatch.setattr(outage, "QUICK_LOOK_SECONDS_MAX", quick_seconds)
+    monkeypatch.setattr(outage, "LOOK_INTERVAL_SECONDS", 600)
+    own.start("--observe")
+    agent = failing_open(own).agent()
+    own.stop(signal.SIGKILL)
+    assert agent.act("ledger.read").code == "unrecorded"
+    own.start("--observe")
+    failing_open(own)
+    assert gaps(own) == [{"ledger.read": 1}]
+    assert agent.act("ledger.read").verdict == "authorized"
 
 
 def test_a_report_is_checked_recorded_once_and_shown_everywhere(own, cli, tmp_path):
@@ -189,9 +208,9 @@ def test_the_proxy_and_the_gateway_fail_open_and_follow_a_rotation(own, cli):
         own.stop()
         call_both()
         own.start("--observe")
+        assert gaps(own, 1) == [{"web.search": 2}]
         call_both()
-        assert sum(it["web.search"] for it in gaps(own, 1)) == 2
-    assert len(list(own.log.actions())) == 6
+    assert (len(list(own.log.actions())), gaps(own)) == (6, [{"web.search": 2}])
     refused = cli("mcp-gateway", own.url, "--upstream", upstream, "--port", 0, "--fail-open")
     assert (refused.exit_code, "needs --grant" in refused.stderr) == (2, True)
 

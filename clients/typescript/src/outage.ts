@@ -58,8 +58,9 @@ export class Outage {
 
   async #excuses(link: string): Promise<boolean> {
     if (this.#isClosed || this.#refused.has(link)) return false;
-    // It may be back, and enforcing. One that hangs is asked by the timer alone.
-    if (this.#looksAreQuick || !this.#isOn) await this.#look();
+    // It may be back, and enforcing. One that hangs is asked by the timer alone, until another
+    // client with this credential has got through to it and reported the notes.
+    if (this.#looksAreQuick || !(this.#isOn && (await this.gaps.areWaiting()))) await this.#look();
     return this.observes;
   }
 
@@ -69,7 +70,7 @@ export class Outage {
     return done;
   }
 
-  /** Asks the recorder for its mode, and reports what waits. A report ends the outage. */
+  /** Asks the recorder for its mode, and reports what waits. That ends the outage. */
   #look(): Promise<void> {
     this.#looking ??= this.#report().finally(() => {
       this.#looking = undefined;
@@ -84,9 +85,8 @@ export class Outage {
     try {
       await call("/v1/session");
       await this.#inTurn(async () => {
-        const wereWaiting = await this.gaps.areWaiting();
         await this.gaps.report((report) => call("/v1/gap", report));
-        if (wereWaiting || this.#timer) this.#end();
+        this.#end();
       });
     } catch (error) {
       if (error instanceof ActumError && !(error instanceof StorageError)) {

@@ -53,6 +53,18 @@ test("the next client reports a gap that its predecessor could not", async (t) =
   );
 });
 
+test("an outage ends for a client whose gap another has reported", async (t) => {
+  const { process: served, token, agent, restart } = await failingOpen(t, "--observe");
+  t.mock.timers.enable({ apis: ["setInterval"] });
+  served.kill("SIGSTOP");
+  assert.equal((await agent.act("search")).code, "unrecorded");
+  await kill(served);
+  const back = await restart("--observe");
+  await (await connect(back.url, { token, failOpen: true })).close();
+  assert.equal((await agent.act("search")).verdict, "authorized");
+  await kill(back.process);
+});
+
 test("a client follows a rotation, and not one from a compromised key", async (t) => {
   const agent = await recorder.grant();
   const [before, oldToken] = [await agent.act("search"), agent.token];

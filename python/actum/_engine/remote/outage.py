@@ -83,7 +83,7 @@ class Outage:
             self._start()
 
     def _look(self) -> bool:
-        """Asks the recorder for its mode, and reports what waits. A report ends the outage.
+        """Asks the recorder for its mode, and reports what waits. That ends the outage.
 
         Returns whether it is worth asking again.
         """
@@ -91,9 +91,8 @@ class Outage:
             start, is_welcome = time.monotonic(), True
             try:
                 self._channel.hear(self._transport.get("/v1/session"))
-                if self._gaps.are_waiting():
-                    with self._noting:
-                        self._gaps.report(self._send)
+                with self._noting:
+                    self._gaps.report(self._send)
                     self.is_on = False
             except OSError:
                 pass
@@ -120,8 +119,9 @@ class Outage:
         self._leave_parents()
         if self._is_closed or link in self._refused or not (has_failed or self.is_on):
             return False
-        # It may be back, and enforcing. One that hangs is asked by the watcher alone.
-        if self._looks_are_quick or not self.is_on:
+        # It may be back, and enforcing. One that hangs is asked by the watcher alone, until
+        # another client with this credential has got through to it and reported the notes.
+        if self._looks_are_quick or not (self.is_on and self._gaps.are_waiting()):
             self._look()
         return self._channel.observes and (has_failed or self.is_on)
 
