@@ -118,8 +118,9 @@ fn held_by(dest: &Store) -> Result<Tip> {
     Ok(Tip::default())
 }
 
-fn bears_out(view: &mut View, size: u64, root: &Hash) -> Result<bool> {
-    Ok(size == 0 || (size <= view.size() && view.root_at(size)? == *root))
+/// Whether the log begins with that tree. `None` if it has fewer records.
+fn bears_out(view: &mut View, size: u64, root: &Hash) -> Result<Option<bool>> {
+    (size <= view.size()).then(|| Ok(size == 0 || view.root_at(size)? == *root)).transpose()
 }
 
 fn plan(view: &mut View, home: &Home, dest: &Store, held: &Tip) -> Result<BackupPlan> {
@@ -129,15 +130,15 @@ fn plan(view: &mut View, home: &Home, dest: &Store, held: &Tip) -> Result<Backup
     let earlier = signed(dest.disk().read_small(&dest.checkpoint_path())?);
     let promised = earlier.iter().map(|(checkpoint, _)| (checkpoint.size, checkpoint.root));
     for (size, root) in promised.chain([(held.size(), held.frontier.root())]) {
-        if size > view.size() {
+        let Some(is_same) = bears_out(view, size, &root)? else {
             return Err(Error::Untrusted(format!(
                 "{} holds {size} records, and the log only {}. Either this copy of the log lags, \
                  as a standby's may, or it has lost records. The backup is unchanged",
                 dest.root.display(),
                 view.size()
             )));
-        }
-        if !bears_out(view, size, &root)? {
+        };
+        if !is_same {
             return Err(Error::Untrusted(format!(
                 "{} holds another history: the log does not begin with the {size} records that \
                  were backed up there. The backup is unchanged; verify both",
@@ -149,7 +150,7 @@ fn plan(view: &mut View, home: &Home, dest: &Store, held: &Tip) -> Result<Backup
     let own = signed(source.disk().read_small(&source.checkpoint_path())?);
     for (checkpoint, note) in [own, signed(home.pin()?), earlier].into_iter().flatten() {
         if newest.as_ref().is_none_or(|(size, _)| checkpoint.size > *size)
-            && bears_out(view, checkpoint.size, &checkpoint.root)?
+            && bears_out(view, checkpoint.size, &checkpoint.root)? == Some(true)
         {
             newest = Some((checkpoint.size, note));
         }
