@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from prose import as_markdown
 from surface import walk
 
 from actum.cli._help import GROUPS
@@ -19,18 +20,10 @@ _START = """\
 This page lists every command and option, as `--help` describes them. [The command line](cli.md)
 has what they share, such as exit codes, the ways to write a time, and environment variables.
 """
-# Markdown would take these for emphasis, a tag, a link or a cell's end. Flags are set as code.
-_MARKUP = re.compile(r"`[^`]*`|(?<![\w-])--[a-z][\w-]*|[*<|]")
 
 
 def _prose(text: str) -> str:
-    def escaped(found: re.Match[str]) -> str:
-        it = found[0]
-        if it.startswith("--"):
-            return f"`{it}`"
-        return it if it.startswith("`") else "&lt;" if it == "<" else "\\" + it
-
-    return _MARKUP.sub(escaped, " ".join(text.split()))
+    return as_markdown(" ".join(text.split()))
 
 
 def _table(titles: tuple[str, str], rows: list[tuple[str, str]]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from prose import as_markdown
 from surface import entries, modules
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/reference/python.md"
@@ -21,13 +22,10 @@ This page lists every public class and function, with its parameters or attribut
 leads to the page for each feature. A name such as `Report.anchors` stands for the value of that
 attribute, or for its items if it is a list. A default of `...` means that you may omit it.
 """
-# Markdown would take these for emphasis or a tag.
-_MARKUP = re.compile(r"`[^`]*`|[*<]")
 
 
 def _prose(text: str) -> str:
-    escaped = {"*": "\\*", "<": "&lt;"}
-    return _MARKUP.sub(lambda it: escaped.get(it[0], it[0]), inspect.cleandoc(text))
+    return as_markdown(inspect.cleandoc(text))
 
 
 def description(value: Any) -> str:
