@@ -79,6 +79,16 @@ def test_neither_a_retry_nor_a_late_result_brings_data_back(log, agent, files):
     assert (files(), log.explain("call-1").outcome.result_hash) == ([], None)
 
 
+@pytest.mark.parametrize("others", [0, 100], ids=["remembered", "read again"])
+def test_a_result_is_erased_with_the_subjects_of_its_action(log, agent, files, others):
+    with payloads.about(*(f"customer:{number}" for number in range(others))):
+        receipt = act_about(agent, ADA)
+    agent.finish(receipt, "her balance")
+    assert len(files()) == 2
+    payloads.erase(log, ADA)
+    assert files() == []
+
+
 @pytest.mark.parametrize("bad", [{"subject": " "}, {"reason": f"for {ADA}."}, {"by": ADA}])
 def test_a_record_may_not_name_the_subject(log, agent, files, bad):
     act_about(agent, ADA)

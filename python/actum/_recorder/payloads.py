@@ -43,8 +43,9 @@ def _commit(engine: Engine, writer: PayloadWriter, taken: list[_Taken]) -> list[
     replies, hashed = writer.submit_hashed([it.request for it in ready]) if ready else ((), {})
     for at, (one, reply) in enumerate(zip(ready, replies, strict=True)):
         if isinstance(reply, Answer):
-            _, salt, is_erased = hashed.get(at) or Hashed(one.request)
-            one.batch.end(one.position, reply, bytes.fromhex(salt) if salt else None, is_erased)
+            how = hashed.get(at) or Hashed(one.request)
+            salt = bytes.fromhex(how.salt) if how.salt else None
+            one.batch.end(one.position, reply, salt, how.is_erased)
         else:
             one.refuse(reply)
     return unplaced

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from actum._core import salted_digest
 from actum._engine.engine import Engine
-from actum._engine.payloads.payload import SALTED, Salt, salted_hash
+from actum._engine.payloads.payload import SALTED, Salt
 from actum._engine.payloads.store import Store, disk_errors
 from actum._engine.results import Explanation, Finding, PayloadCounts
 from actum.errors import Damaged, InvalidInput, NotFound
@@ -141,7 +142,7 @@ def verify_bundled(
     for payload in claimed:
         action_id, part = payload.action_id, payload.part
         index, digest = hashes.get(action_id, {}).get(part, (0, None))
-        if digest == salted_hash(payload.salt, payload.json.encode()):
+        if digest == salted_digest(payload.salt, payload.json.encode()):
             payloads.append(payload)
             continue
         cause = "does not match the logged hash" if digest else "has no salted hash in the bundle"

@@ -7,6 +7,7 @@ use actum_core::base::{hash, json};
 use actum_core::engine::view::Proof;
 use actum_core::format::Seal;
 use actum_core::format::record::action::Digest;
+use actum_core::format::record::cells::parse_hash;
 use actum_core::format::record::{ENVELOPE_BYTES, Scope};
 use pyo3::prelude::*;
 
@@ -23,6 +24,16 @@ fn canonicalize(text: &[u8]) -> Raises<Vec<u8>> {
 #[pyfunction]
 fn digest(text: &[u8]) -> Raises<String> {
     Ok(Digest::of(&canonicalize(text)?).to_string())
+}
+
+/// The `hmac-sha256:` hash of a payload. `salt` is in hex.
+#[pyfunction]
+fn salted_digest(py: Python<'_>, salt: &str, canonical: &[u8]) -> Raises<String> {
+    /// Hashing less than this is quicker than taking the interpreter's lock again.
+    const DETACHED_BYTES_MIN: usize = 1 << 16;
+    let salt = parse_hash(salt).ok_or_else(|| Error::invalid("salt", "write 64 hex digits"))?;
+    let hash = || Digest::salted(&salt, canonical).to_string();
+    Ok(if canonical.len() < DETACHED_BYTES_MIN { hash() } else { py.detach(hash) })
 }
 
 /// A time as people write it, in the form in which it is stored.
@@ -74,6 +85,7 @@ fn home() -> Raises<std::path::PathBuf> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(canonicalize, module)?)?;
     module.add_function(wrap_pyfunction!(digest, module)?)?;
+    module.add_function(wrap_pyfunction!(salted_digest, module)?)?;
     module.add_function(wrap_pyfunction!(parse_time, module)?)?;
     module.add_function(wrap_pyfunction!(parse_scope, module)?)?;
     module.add_function(wrap_pyfunction!(scope_covers, module)?)?;

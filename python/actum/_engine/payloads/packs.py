@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -96,6 +97,17 @@ def read(place: Place) -> tuple[Header | None, bytes] | None:
         # An erasure marks a line before it wipes it, and may have done both meanwhile.
         line = os.pread(file.fileno(), 1, offset) + line[1:]
     return parse(line) if line.strip(b"\n") and not _is_erased(line) else None
+
+
+def marked_as_kept(places: Iterable[Place]) -> set[Place]:
+    """Those of these lines that are not erased. One that cannot be read is left out."""
+    found = set()
+    for path, some in groupby(places, lambda it: it.path):
+        with suppress(OSError), path.open("rb", buffering=0) as file:
+            for place in some:
+                if place.span and os.pread(file.fileno(), 1, place.span[0]) == KEPT:
+                    found.add(place)
+    return found
 
 
 def append(path: Path, lines: Sequence[tuple[str, bytes]]) -> list[Place]:

@@ -1,8 +1,7 @@
 """What is kept with a payload, and where one lies."""
 
-import hmac
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 
@@ -16,7 +15,7 @@ Salt = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Index = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
 
 
-class Header(msgspec.Struct, frozen=True, kw_only=True):
+class Header(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     index: Index = 0
     """The record that has the hash. It is filled in after the commit, so a crash may leave it 0."""
     after: Index
@@ -28,7 +27,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     salt: Salt
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True, gc=False):
     """A line of a pack or, without `span`, a file of the first layout."""
 
     path: Path
@@ -38,10 +37,6 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}, at byte {self.span[0]}" if self.span else str(self.path)
-
-
-def salted_hash(salt: str, canonical: bytes) -> str:
-    return SALTED + hmac.digest(bytes.fromhex(salt), canonical, "sha256").hex()
 
 
 def name_of(digest: str) -> str:

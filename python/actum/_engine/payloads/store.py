@@ -9,9 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 
+from actum._core import salted_digest
 from actum._core.files import create_private, sync_folder
 from actum._engine.payloads import files, packs
-from actum._engine.payloads.payload import Header, Place, name_of, salted_hash
+from actum._engine.payloads.payload import Header, Place, name_of
 from actum.errors import ActumError, Damaged, InvalidInput, StorageError
 
 # A pack is read whole to find one payload in it.
@@ -153,7 +154,7 @@ class Store:
         if (kept := self.read(place)) is None:
             return None
         header, canonical = kept
-        if header and salted_hash(header.salt, canonical) == digest:
+        if header and salted_digest(header.salt, canonical) == digest:
             return header, canonical
         raise Damaged(f"{place} does not match the hash in the log (payload_altered)")
 

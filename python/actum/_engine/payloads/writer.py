@@ -4,25 +4,32 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from actum import _core
-from actum._core import Answer, Request
-from actum._engine.payloads.packs import line_of
-from actum._engine.payloads.payload import SALT_BYTES, SALTED, Header, Place, name_of, salted_hash
+from actum._core import Answer, Request, salted_digest
+from actum._engine.payloads.packs import line_of, marked_as_kept
+from actum._engine.payloads.payload import SALT_BYTES, SALTED, Header, Place, name_of
 from actum._engine.payloads.salts import RequestSalts
 from actum._engine.payloads.store import Store, as_storage_error, disk_errors
 from actum.errors import InvalidInput, NotFound
 
 _Reply = Answer | BaseException
 OPEN_ACTIONS_MAX = 100_000
-_Line = tuple[str, bytes]
-"""A payload's name, and its line of a pack."""
+# An open action with more bytes than this in its line's header has them read again for its result.
+REMEMBERED_BYTES_MAX = 512
 
 
-class Hashed(NamedTuple):
+class _Line(msgspec.Struct, gc=False):
+    name: str
+    text: bytes
+    header: Header | None
+    """Given if it is small enough to remember."""
+
+
+class Hashed(msgspec.Struct, gc=False):
     """A request with the hash that is to be logged, and the salt of that hash if it has one."""
 
     request: Request
@@ -40,7 +47,7 @@ class PayloadWriter:
         self._store = Store(log_path)
         self._salts = RequestSalts(handle, self._store)
         self._size_seen = handle.size()
-        self._open: dict[int, Place] = {}
+        self._open: dict[int, tuple[Place, Header | None]] = {}
         """The arguments of the actions that were logged here and have no result yet."""
         with disk_errors():
             self._store.create()
@@ -75,9 +82,11 @@ class PayloadWriter:
         ready: dict[int, Hashed] = {}
         lines: dict[int, _Line] = {}
         earlier = self._salts.candidates(requests) if self.keeps else {}
+        ending = (self._open.get(it.action_index or 0) for it in requests)
+        unerased = marked_as_kept(it[0] for it in ending if it)
         for position, asked in enumerate(requests):
             try:
-                ready[position], line = self._prepare(asked, refused, earlier)
+                ready[position], line = self._prepare(asked, refused, earlier, unerased)
             except Exception as error:
                 replies[position] = as_storage_error(error)
                 continue
@@ -88,7 +97,8 @@ class PayloadWriter:
             if lines and isinstance(pack, OSError):
                 raise pack
             if lines and isinstance(pack, Path):
-                places = dict(zip(lines, self._store.write(pack, [*lines.values()]), strict=True))
+                written = self._store.write(pack, [(it.name, it.text) for it in lines.values()])
+                places = dict(zip(lines, written, strict=True))
         except OSError as error:
             # A revocation in the same batch must not fail with them.
             for position in lines:
@@ -101,18 +111,18 @@ class PayloadWriter:
             for place in places.values():
                 self._store.discard(place)
             raise
-        self._note([(requests[at], place, replies[at]) for at, place in places.items()])
+        self._note([(requests[at], it, lines[at].header, replies[at]) for at, it in places.items()])
         return [replies[position] for position in range(len(requests))], ready
 
-    def _note(self, answered: list[tuple[Request, Place, _Reply]]) -> None:
+    def _note(self, answered: list[tuple[Request, Place, Header | None, _Reply]]) -> None:
         if len(self._open) > OPEN_ACTIONS_MAX:
             self._open = {}
         noted = []
-        for request, place, reply in answered:
+        for request, place, header, reply in answered:
             if isinstance(reply, Answer) and not reply.repeated:
                 noted.append((place, reply.index))
                 if request.action_index is None:
-                    self._open[reply.index] = place
+                    self._open[reply.index] = place, header
             elif isinstance(reply, Answer | InvalidInput):
                 self._store.discard(place)
         if noted:
@@ -120,7 +130,7 @@ class PayloadWriter:
             self._size_seen = noted[-1][1] + 1
 
     def _prepare(
-        self, request: Request, refused: bool, earlier: dict[str, list[int]]
+        self, request: Request, refused: bool, earlier: dict[str, list[int]], unerased: set[Place]
     ) -> tuple[Hashed, _Line | None]:
         """Most outcomes are the first of their action, so only a `refused` one is looked up."""
         if (payload := request.payload) is None:
@@ -135,7 +145,10 @@ class PayloadWriter:
             first = self._salts.find(earlier.get(link_id, ()), payload)
             subjects, salt = (first.subjects, first.salt) if first else ((), None)
             return self._salt(request, payload, self._handle.issuer(grant_id), subjects, salt)
-        place, principal = self._open.pop(index, None), None
+        place, header = self._open.pop(index, (None, None))
+        if header and place in unerased:
+            return self._salt(request, payload, header.principal, header.subjects)
+        principal = None
         if place is None:
             action = self._body(index) if index < self._handle.size() else {}
             principal, digest = action.get("principal"), action.get("args_hash", "")
@@ -169,7 +182,7 @@ class PayloadWriter:
         if not logged.startswith(SALTED):
             return Hashed(request.with_hash(_core.digest(payload)))
         if kept := self._store.load(logged, index):
-            return Hashed(request.with_hash(salted_hash(kept[0].salt, payload)), kept[0].salt)
+            return Hashed(request.with_hash(salted_digest(kept[0].salt, payload)), kept[0].salt)
         raise InvalidInput(
             f"action_id: the payload of {request.action_id} was erased, so this call cannot be "
             "compared with it"
@@ -190,11 +203,11 @@ class PayloadWriter:
             subjects=tuple(sorted({*request.subjects, *subjects})),
             salt=salt or os.urandom(SALT_BYTES).hex(),
         )
-        name = name_of(digest := salted_hash(header.salt, payload))
-        return Hashed(request.with_hash(digest), header.salt), (
-            name,
-            line_of(name, header, payload),
-        )
+        name = name_of(digest := salted_digest(header.salt, payload))
+        text = line_of(name, header, payload)
+        is_small = len(text) - len(payload) <= REMEMBERED_BYTES_MAX
+        line = _Line(name, text, header if is_small else None)
+        return Hashed(request.with_hash(digest), header.salt), line
 
     def _body(self, index: int) -> dict[str, Any]:
         return msgspec.json.decode(self._handle.body(index) or b"{}", type=dict[str, Any])
