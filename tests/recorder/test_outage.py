@@ -155,6 +155,32 @@ def test_a_report_is_checked_recorded_once_and_shown_everywhere(own, cli, tmp_pa
     assert (second.returncode, "calls_unrecorded" in second.stdout) == (0, True), second.stderr
 
 
+def test_a_gap_goes_with_its_link_in_lists_and_summaries(own, cli, tmp_path, monkeypatch):
+    own.log.grant("user:b", "agent:b", "payments:read", grant_id="other")
+    child = own.log.agent("g").handoff("agent:child")
+    token = own.start().token("admin")
+    assert own.http("POST", "/v1/gap", json.dumps(REPORT | {"link": child.id}), token).status == 200
+    cli("export", own.log.path, tmp_path / "archive")
+    monkeypatch.setenv("ACTUM_TOKEN", token)
+    meeting = [("--grant", "g"), ("--principal", "user:a"), ("--agent", "agent:child")]
+    missing = [("--grant", "other"), ("--principal", "user:b"), ("--agent", "agent:a")]
+    for whose in meeting + missing:
+        listed = cli("show", own.log.path, "--kind", "gap", *whose).stdout
+        assert ("ran 2 calls unrecorded" in listed) == (whose in meeting), whose
+    meeting += [("--tool", "<b>\x1b"), ("--verdict", "unauthorized")]
+    missing += [("--tool", "ledger.read"), ("--grant", "g", "--since", "2026-01-02")]
+    for chosen in meeting + missing:
+        for source in (own.log.path, tmp_path / "archive", own.url):
+            said = cli("show", source, *chosen).stderr
+            assert ("2 calls ran unrecorded" in said) == (chosen in meeting), (source, chosen)
+        summed = cli("summary", own.log.path, *chosen).stdout
+        assert ("2 calls ran while" in summed) == (chosen in meeting), chosen
+    assert "unrecorded" in cli("show", own.log.path, "--kind", "action").stderr
+    assert cli("show", own.log.path).stderr == ""
+    monkeypatch.setenv("ACTUM_TOKEN", own.own_token)
+    assert cli("show", own.url, "--grant", "g").exit_code == 0
+
+
 def test_the_hook_fails_open_only_after_it_has_heard_the_recorder_observe(own):
     def hook(name="PreToolUse"):
         event = {"hook_event_name": name, "session_id": "s", "tool_name": "ledger.read"}

@@ -15,6 +15,7 @@ from actum._engine.engine import Engine
 from actum._engine.log import Filter, Log, StrPath, warn_of_removed
 from actum._engine.results import Acknowledged, Finding, Removed, Source, TrustedCheckpoint
 from actum._engine.rows import Progress
+from actum._engine.unrecorded import gaps_among
 from actum._engine.verified_log import VerifiedLog
 from actum._verify.reading import verify_whole
 from actum._verify.trusted import not_verified, read_trust
@@ -96,7 +97,7 @@ class Summary(Activity, frozen=True, kw_only=True):
     holds: list[Hold]
     removals: list[Removal]
     gaps: list[Gap]
-    """Calls that ran unrecorded in the period, and so are in no other count."""
+    """Calls that ran unrecorded and might have met `filter`. They are in no other count."""
     records: int
     key: str | None
     key_source: Source | None
@@ -172,7 +173,7 @@ def _summary(log: VerifiedLog, chosen: Any) -> Summary:
         open_grants=list(_open_grants(history, logged, as_of, uses)),
         holds=_holds(history),
         removals=sorted(_removals(history, chosen), key=lambda it: it.index),
-        gaps=list(_gaps(log, logged)),
+        gaps=list(gaps_among(log, logged)),
         records=report.records,
         key=report.key,
         key_source=report.key_source,
@@ -276,15 +277,6 @@ def _holds(history: _History) -> list[Hold]:
         else:
             standing = [it for it in standing if it.matter != hold.matter]
     return standing
-
-
-def _gaps(log: VerifiedLog, chosen: Any) -> Iterator[Gap]:
-    """A gap is logged after its calls, so it is chosen by their times."""
-    since, until = period_of(chosen)
-    for it in _History(log, {}).of(Gap):
-        is_outside = (since and it.until < since) or (until and it.since >= until)
-        if not is_outside and chosen.get("agent") in (None, it.agent):
-            yield it
 
 
 def _removals(history: _History, chosen: Any) -> Iterator[Removal]:

@@ -20,10 +20,10 @@ use crate::storage::frame_group::FrameGroup;
 use crate::{Error, Result, Text};
 
 pub(super) const LINKS_HELD_MAX: usize = 100_000;
-const LINK_KINDS: [Kind; 3] = [Kind::GRANT, Kind::HANDOFF, Kind::REVOCATION];
+const LINK_KINDS: [Kind; 4] = [Kind::GRANT, Kind::HANDOFF, Kind::REVOCATION, Kind::GAP];
 
 /// All given conditions must hold. Those from `principal` on select actions, unless `kind` is a
-/// grant, hand-off or revocation: `principal`, `agent` and `grant` then select among those.
+/// grant, hand-off, revocation or gap: `principal`, `agent` and `grant` then select among those.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Query {
@@ -84,7 +84,7 @@ impl Query {
                 if kind != Kind::ACTION && !LINK_KINDS.contains(&kind) && self.names_someone() =>
             {
                 format!(
-                    "principal, agent and grant choose actions, grants, hand-offs and revocations, and no {name} record"
+                    "principal, agent and grant choose actions, grants, hand-offs, revocations and gaps, and no {name} record"
                 )
             }
             kind => return Ok(kind),
@@ -214,7 +214,7 @@ impl View {
     }
 
     /// A link is its root grant's principal's, and an agent's that holds it or handed it off. A
-    /// revocation goes with the link that it ends.
+    /// revocation goes with the link that it ends, and a gap with the link that its calls ran under.
     fn link_meets(&mut self, query: &Query, found: &Found) -> Result<bool> {
         let raw = found.group.records.raw(found.entry()).unwrap_or_default();
         // Most links can be passed over without parsing them.
@@ -252,6 +252,7 @@ impl View {
                 }
                 above = Some(revocation.target);
             }
+            Some(Body::Gap(gap)) => (agents, above) = (vec![gap.agent], Some(gap.link)),
             _ => return Ok(false),
         }
         if let Some(id) = above {
