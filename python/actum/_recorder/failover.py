@@ -160,7 +160,7 @@ class Failover:
     def _stand_by(self) -> None:
         copy = self._copy = self._copy or join(self._folder, self._url, self._journal)
         size, _, _ = core.update(copy)
-        due, key = self._is_time_to_probe(), copy.log_keys()[-1]
+        due, key, problem = self._is_time_to_probe(), copy.log_keys()[-1], self._problem
         free = leases.is_free(self._journal)
         if key != self._key_tried or (due if self._problem else free):
             log, self._key_tried = self._try_log(), key
@@ -168,11 +168,11 @@ class Failover:
                 self._begin_term(log)
             elif log:
                 _close(log)
+        if due or self._problem != problem:
+            self._report(size)
         if not self._term:
             unable = f", unable to lead: {self._problem}" if self._problem else ""
             self._say(f"standing by{unable}")
-        if due:
-            self._report(size)
 
     def _try_log(self) -> Log | None:
         """Opening needs the key in office, and fails if the pin is ahead of the journal."""
