@@ -38,22 +38,27 @@ export class Outage {
 
   /** What `record` gives, or nothing if the call may run unrecorded. It has then been noted. */
   async admit<T>(link: string, tool: string, record: () => Promise<T>): Promise<T | undefined> {
-    if (!(this.#isOn && (await this.#excuses(link)) && this.#isOn)) {
-      try {
-        const recorded = await record();
-        this.#refused.delete(link);
-        return recorded;
-      } catch (error) {
-        if (error instanceof Denied || error instanceof Damaged) this.#refused.add(link);
-        if (!(error instanceof StorageError && (await this.#excuses(link)))) throw error;
-      }
+    if (this.#isOn && (await this.#excuses(link))) {
+      // A report may end the outage while this call waits for its turn.
+      if (await this.#inTurn(async () => this.#isOn && this.#note(link, tool))) return;
     }
-    await this.#inTurn(async () => {
-      await this.gaps.note(link, tool);
-      if (!this.#isOn) warn("tools run unrecorded", "the recorder is away");
-      this.#isOn = true;
-      this.#timer ??= setInterval(() => this.#look(), LOOK_INTERVAL_MS).unref();
-    });
+    try {
+      const recorded = await record();
+      this.#refused.delete(link);
+      return recorded;
+    } catch (error) {
+      if (error instanceof Denied || error instanceof Damaged) this.#refused.add(link);
+      if (!(error instanceof StorageError && (await this.#excuses(link)))) throw error;
+    }
+    await this.#inTurn(() => this.#note(link, tool));
+  }
+
+  async #note(link: string, tool: string): Promise<true> {
+    await this.gaps.note(link, tool);
+    if (!this.#isOn) warn("tools run unrecorded", "the recorder is away");
+    this.#isOn = true;
+    this.#timer ??= setInterval(() => this.#look(), LOOK_INTERVAL_MS).unref();
+    return true;
   }
 
   async #excuses(link: string): Promise<boolean> {
@@ -64,7 +69,7 @@ export class Outage {
     return this.observes;
   }
 
-  #inTurn(job: () => Promise<void>): Promise<void> {
+  #inTurn<T>(job: () => Promise<T>): Promise<T> {
     const done = this.#turn.then(job);
     this.#turn = done.catch(() => {});
     return done;

@@ -15,14 +15,19 @@ async function failingOpen(t: TestContext, ...mode: string[]) {
   t.after(() => log.close());
   const agent = await log.agent();
   const gaps = async () => (await recorder.records("gap")).filter((it) => it.link === agent.id);
-  const restart = (...words: string[]) =>
-    recorder.serve("--port", new URL(served.url).port, ...words);
+  const restart = async (...words: string[]) => {
+    const back = await recorder.serve("--port", new URL(served.url).port, ...words);
+    await fetch(`${back.url}/health`, { method: "HEAD" });
+    return back;
+  };
   return { ...served, token, log, agent, gaps, restart };
 }
 
 test("tools run while an observing recorder is away, and stop once it enforces", async (t) => {
   const { process: served, agent, gaps, restart } = await failingOpen(t, "--observe");
   const before = await agent.act("search");
+  // The timer would take a recorder that is slow to start for one that hangs.
+  t.mock.timers.enable({ apis: ["setInterval"] });
   await kill(served);
   const receipts = await Promise.all(["search", "wipe", "wipe"].map((it) => agent.act(it)));
   for (const receipt of receipts) {

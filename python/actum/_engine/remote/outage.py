@@ -129,6 +129,9 @@ class Outage:
         if not self.excuses(link, has_failed=has_failed):
             return None
         with self._noting:
+            # A report may have ended the outage while this call waited for its turn.
+            if not (has_failed or self.is_on):
+                return None
             self._gaps.note(link, tool)
             if not self.is_on:
                 logger.warning("actum: %s is away, so tools run unrecorded", self._transport.url)
