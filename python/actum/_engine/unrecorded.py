@@ -1,36 +1,94 @@
 """The calls that ran while a recorder was away, which no list or count of actions has."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from actum import _core
+from actum._base.notices import warn, warnings_to
 from actum._engine.engine import pages_of
 from actum._engine.log import Filter
 from actum._engine.pages import records_in
 from actum._engine.requests import Bound, bound_text
-from actum.records import Gap
+from actum.errors import Denied, InvalidInput
+from actum.records import Gap, Handoff, Record
 
 if TYPE_CHECKING:
     from actum._engine.log import Log
     from actum._engine.remote.connection import Connection
+
+Source: TypeAlias = "Log | Connection"
+R = TypeVar("R", bound=Record)
+
+_RANGE = {"start", "end", "since", "until"}
+
+
+def _records(source: Source, kind: type[R], /, **conditions: Any) -> Iterator[R]:
+    query: Any = {**conditions, "kind": kind.__struct_config__.tag}
+    return (it for it in records_in(pages_of(source, query)) if isinstance(it, kind))
 
 
 def _moment(bound: Bound | None) -> datetime | None:
     return None if bound is None else datetime.fromisoformat(_core.parse_time(bound_text(bound)))
 
 
-def gaps_among(source: "Log | Connection", conditions: Filter) -> Iterator[Gap]:
-    """The gaps with calls that might have met these conditions for actions.
+def gaps_among(source: Source, conditions: Filter) -> list[Gap]:
+    """The gaps with calls that might have met these conditions for actions."""
+    start, principal = conditions.get("start"), conditions.get("principal")
+    gaps = list(_records(source, Gap, start=start, principal=principal))
+    if tool := conditions.get("tool"):
+        gaps = [it for it in gaps if tool in it.tools or sum(it.tools.values()) < it.calls]
+    # A gap is logged after its calls, so it is chosen by their times.
+    if since := _moment(conditions.get("since")):
+        gaps = [it for it in gaps if it.until >= since]
+    if until := _moment(conditions.get("until")):
+        gaps = [it for it in gaps if it.since < until]
+    if (end := conditions.get("end")) is not None and any(it.index >= end for it in gaps):
+        for after in records_in(pages_of(source, {"start": end, "end": end + 1})):
+            gaps = [it for it in gaps if it.index < end or it.since < after.logged_at]
+    # One who may read no hand-offs is told of all its own gaps.
+    with suppress(Denied):
+        gaps = _of_holder(source, gaps, conditions.get("agent"), conditions.get("grant"))
+    return gaps
 
-    A gap is logged after its calls, so it is chosen by their times, and may lie past `end`.
-    """
-    since, until = _moment(conditions.get("since")), _moment(conditions.get("until"))
-    tool = conditions.get("tool")
-    whose: Any = {name: conditions.get(name) for name in ("start", "principal", "agent", "grant")}
-    for gap in records_in(pages_of(source, whose | {"kind": "gap"})):
-        assert isinstance(gap, Gap)
-        is_outside = (since and gap.until < since) or (until and gap.since >= until)
-        lacks_tool = tool and tool not in gap.tools and sum(gap.tools.values()) == gap.calls
-        if not (is_outside or lacks_tool):
-            yield gap
+
+def _of_holder(source: Source, gaps: list[Gap], agent: str | None, link: str | None) -> list[Gap]:
+    """A hook counts a sub-agent's calls under its own link, so a gap above a hand-off counts."""
+    if agent and any(it.agent != agent for it in gaps):
+        held = (it for it in _records(source, Handoff, agent=agent) if it.child_agent == agent)
+        parents = {it.parent.id for it in held}
+        gaps = [it for it in gaps if it.agent == agent or it.link in parents]
+    if link and any(it.link != link for it in gaps):
+        near = {it.link for it in _records(source, Gap, grant=link)} | set(_above(source, link))
+        gaps = [it for it in gaps if it.link in near]
+    return gaps
+
+
+def _above(source: Source, link: str) -> Iterator[str]:
+    end = None
+    while (first := next(_records(source, Handoff, grant=link, end=end), None)) is not None:
+        if first.handoff_id != link:
+            return
+        link, end = first.parent.id, first.index
+        yield link
+
+
+def warn_of_gaps(source: Source, conditions: Filter) -> None:
+    """Tells of the unrecorded calls that a list of the records with these conditions lacks."""
+    given = {name for name, it in conditions.items() if it not in (None, {})}
+    if not given or conditions.get("kind") not in (None, "action"):
+        return
+    gaps = []
+    # A recorder of the first release refuses the question, and has no gaps. Any warning about the
+    # conditions has come with the list.
+    with suppress(Denied, InvalidInput), warnings_to(lambda _: None):
+        gaps = gaps_among(source, conditions)
+    if gaps and given <= _RANGE:
+        listed = {it.index for it in _records(source, Gap, **conditions)}
+        gaps = [it for it in gaps if it.index not in listed]
+    if calls := sum(it.calls for it in gaps):
+        warn(
+            f"the answer may be incomplete: {calls:,} call{'s' * (calls > 1)} ran unrecorded; "
+            f"`actum show --kind gap --start {gaps[0].index}` tells more"
+        )

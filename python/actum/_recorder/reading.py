@@ -22,7 +22,7 @@ from actum._recorder.credentials import Credential
 from actum._recorder.follower import Follower
 from actum._recorder.http import Endpoint, as_json, parse_query, protocol_version
 from actum.errors import Denied, InvalidInput, NotFound
-from actum.records import Record, Verdict
+from actum.records import Gap, Grant, Record, Verdict
 
 T = TypeVar("T")
 
@@ -200,9 +200,9 @@ class Reading:
         query = parse_query(request, RecordsQuery)
         if credential.role not in wire.READERS:
             require_role(credential, "read records", "agent", "principal")
-            if query.kind not in (None, "action"):
-                require_role(credential, "read any records but its own actions", *wire.READERS)
-            query.kind = "action"
+            if query.kind not in (None, "action", "gap"):
+                require_role(credential, "read records but its own actions and gaps", *wire.READERS)
+            query.kind = query.kind or "action"
             if len(credential.names) == 1 and getattr(query, credential.role) is None:
                 setattr(query, credential.role, credential.names[0])
         page, headers = await with_warning(lambda: self._page(query, credential), credential)
@@ -220,10 +220,16 @@ class Reading:
                 page += lines
                 continue
             for line in lines.splitlines(keepends=True):
-                whose = _decode_whose(line)
+                whose = self._whose_gap(line) if query.kind == "gap" else _decode_whose(line)
                 if may_read(credential, whose.principal, whose.agent, whose.delegation_chain):
                     page += line
         return bytes(page)
+
+    def _whose_gap(self, line: bytes) -> _Whose:
+        holder = self._access.holder(msgspec.json.decode(line, type=Gap).link)
+        grant = self._access.link_record(holder.chain[0])
+        principal = grant.principal if isinstance(grant, Grant) else None
+        return _Whose(principal, holder.agent, tuple(holder.chain))
 
     async def removed(self, request: Request, credential: Credential) -> Response:
         """How many records in a filter's range were disposed of or evicted, whoever's they were."""

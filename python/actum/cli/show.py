@@ -1,25 +1,22 @@
 """`actum show`."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from actum._base.notices import warn, warnings_to
+from actum._base.notices import warn
 from actum._engine.engine import pages_of
 from actum._engine.log import Filter, warn_of_removed
 from actum._engine.period import warn_of_empty_period
-from actum._engine.unrecorded import gaps_among
+from actum._engine.unrecorded import warn_of_gaps
 from actum.cli._filter import filter_options, kind_option
-from actum.cli._output import any_argument, counted, json_option
+from actum.cli._output import any_argument, json_option
 from actum.cli._records import say_page
 from actum.cli._verified import Evidence, OpenBundle, reading_evidence
-from actum.errors import Denied, InvalidInput, NotFound
+from actum.errors import Denied, NotFound
 
 if TYPE_CHECKING:
     from actum._gates.source import Source
-
-_RANGE = {"start", "end", "since", "until"}
 
 
 def _warn_if_unknown(log: "Source", link: str) -> None:
@@ -30,20 +27,6 @@ def _warn_if_unknown(log: "Source", link: str) -> None:
         warn(str(error))
     except Denied:
         pass
-
-
-def _warn_of_gaps(log: "Source", conditions: Filter) -> None:
-    """Only a list of actions needs this. One of all kinds has the gap records themselves."""
-    given = {name for name, value in conditions.items() if value is not None and value != {}}
-    if conditions.get("kind") not in (None, "action") or given <= _RANGE:
-        return
-    # An agent may read no gap, and a recorder of the first release knows of none.
-    calls = 0
-    with suppress(Denied, InvalidInput), warnings_to(lambda _: None):
-        calls = sum(gap.calls for gap in gaps_among(log, conditions))
-    if calls:
-        missed = counted(calls, "call")
-        warn(f"the answer may be incomplete: {missed} ran unrecorded; see `--kind gap`")
 
 
 @click.command("show")
@@ -73,4 +56,4 @@ def command(evidence: Evidence, as_json: bool, **conditions: Unpack[Filter]) -> 
         if is_empty and (link := conditions.get("grant")):
             _warn_if_unknown(evidence, link)
         warn_of_removed(evidence.removed(**conditions))
-        _warn_of_gaps(evidence, conditions)
+        warn_of_gaps(evidence, conditions)

@@ -12,6 +12,7 @@ from actum._engine.engine import Engine
 from actum._engine.log import Filter, Log, StrPath, warn_of_removed
 from actum._engine.names import NameEntry, entry_behind
 from actum._engine.results import Removed
+from actum._engine.unrecorded import warn_of_gaps
 from actum._engine.verified_log import VerifiedLog
 from actum._verify.bundle import read_bundle
 from actum._verify.payloads import Payload, for_bundle
@@ -38,6 +39,7 @@ def choose(
     ends = [end for end in (size, conditions.get("end")) if end is not None]
     conditions = {**conditions, "kind": "action", "end": min(ends, default=None)}
     indexes = [it.index for it in Engine(log).records(conditions) if isinstance(it, Action)]
+    warn_of_gaps(log, conditions)
     # Counted afterwards, so that a disposal in between cannot hide an action from both.
     return Chosen(indexes, warn_of_removed(log.removed(**conditions)))
 

@@ -173,7 +173,7 @@ def _summary(log: VerifiedLog, chosen: Any) -> Summary:
         open_grants=list(_open_grants(history, logged, as_of, uses)),
         holds=_holds(history),
         removals=sorted(_removals(history, chosen), key=lambda it: it.index),
-        gaps=list(gaps_among(log, logged)),
+        gaps=gaps_among(log, logged),
         records=report.records,
         key=report.key,
         key_source=report.key_source,

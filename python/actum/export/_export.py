@@ -26,6 +26,7 @@ from actum._engine.engine import Engine
 from actum._engine.log import Filter, Log, StrPath, query_of
 from actum._engine.results import Removed
 from actum._engine.rows import Progress
+from actum._engine.unrecorded import warn_of_gaps
 from actum._engine.verified_log import VerifiedLog, run_verified
 from actum._verify.manifest import (
     FILE_NAME,
@@ -113,6 +114,7 @@ def export_locked(
     rows = sum(file.rows for file in added)
     if run.removed:
         warn(f"the log lacks some details, so an export made now lacks them too: {run.removed}")
+    warn_of_gaps(log, conditions)
     if shadowing := shadowing_folder(place):
         warn(shadowing)
     counts = {"rows": rows, "files": len(added)}

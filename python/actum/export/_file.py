@@ -13,6 +13,7 @@ from actum._engine.engine import Engine
 from actum._engine.log import Filter, Log, StrPath, query_of, warn_of_removed
 from actum._engine.names import Lookup, directory_of, reveal_column, reveal_lines
 from actum._engine.rows import Progress
+from actum._engine.unrecorded import warn_of_gaps
 from actum._engine.verified_log import VerifiedLog, run_verified
 from actum._verify.manifest import Format
 from actum._verify.reading import open_verified
@@ -70,4 +71,5 @@ def export_file(
         draft.flush()
         copy_file(draft.name, file)
     warn_of_removed(log.removed(**conditions))
+    warn_of_gaps(log, conditions)
     return rows

@@ -317,7 +317,7 @@ class Connection(Controls):
         return self._parse(self._transport.call("POST", "/v1/rows", upload, query), Appended)
 
     def records(self, **conditions: Unpack[Filter]) -> Iterator[AnyRecord]:
-        """As `Log.records`. Agents and principals get their own actions alone."""
+        """As `Log.records`. Agents and principals get their own actions or gaps alone."""
         records = self._decoded(conditions)
         if passes_over_removed(conditions):
             warn_of_removed(self.removed(**conditions))
