@@ -18,6 +18,12 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def patient(monkeypatch):
+    """However short a client's timeout, each try waits for a busy machine's answer."""
+    monkeypatch.setattr("actum._engine.remote.transport.TRY_SECONDS_MIN", 60)
+
+
+@pytest.fixture
 def shared():
     if not SHARED.is_dir():
         pytest.skip("the folder ../shared is absent")

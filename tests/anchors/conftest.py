@@ -20,6 +20,7 @@ def trust(tmp_path):
 @pytest.fixture
 def twin(log, home, tmp_path, monkeypatch):
     """A copy of `log` on a second host with the same key, free to fork from it."""
+    log.checkpoint()
     shutil.copytree(log.path, tmp_path / "twin")
     shutil.copytree(home, tmp_path / "twin-home")
     with monkeypatch.context() as patch:

@@ -13,6 +13,7 @@ import actum
 from actum import keys
 from actum.anchors import anchor, check_log_anchors
 from anchors.parties import Key, grow, need, run
+from steady import reserved_port
 
 WITNESS = Key("witness.example")
 
@@ -53,8 +54,7 @@ def witnessed(log, trust, tmp_path):
         run("witnessctl", "add-key", *db, "-origin", log.origin, "-key", log.verifier_key)
         wait_until(lambda: os.path.exists(agent))
         run("ssh-add", "-", input=private, env=os.environ | {"SSH_AUTH_SOCK": agent})
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = reserved_port()
         key = ["-ssh-agent", agent, "-key", hashlib.sha256(WITNESS.public).hexdigest()]
         start("litewitness", *db, *key, "-name", WITNESS.name, "-listen", f"127.0.0.1:{port}")
         wait_until(lambda: listens(port))

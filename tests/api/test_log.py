@@ -13,6 +13,7 @@ import pydantic
 import pytest
 
 import actum
+from steady import files_in
 
 
 def test_the_first_example(tmp_path, monkeypatch):
@@ -45,7 +46,7 @@ def test_a_log_is_made_once_and_keeps_its_origin_and_key(log):
         actum.Log.create(log.path, origin="example.com/other", exist_ok=True)
     with actum.Log.create(log.path, origin=log.origin, exist_ok=True) as again:
         assert (again.verifier_key, again.size) == (log.verifier_key, 2)
-    assert not any(b"PRIVATE" in f.read_bytes() for f in log.path.rglob("*") if f.is_file())
+    assert not any(b"PRIVATE" in it for it in files_in(log.path).values())
 
 
 def test_a_policy_version_never_changes(log):

@@ -4,21 +4,13 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack
 
 import pytest
 
 import actum
+from steady import reserved_port
 
 START_SECONDS = 120
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for each in sockets:
-            each.bind(("127.0.0.1", 0))
-        return [each.getsockname()[1] for each in sockets]
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +25,7 @@ def s3_server(tmp_path_factory):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     parts = ["master", "volume", "filer", "s3"]
     names = [f"{part}.port{suffix}" for part in parts for suffix in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    ports = {name: reserved_port() for name in names}
     command = ["weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", "-s3"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0", f"-s3.config={folder}/s3.json"]
     command += ["-volume.max=500", "-master.volumeSizeLimitMB=64"]

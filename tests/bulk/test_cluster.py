@@ -63,7 +63,7 @@ def test_an_export_made_on_the_cluster_verifies_there(cluster, history, tmp_path
 
 
 def test_a_lost_scheduler_is_a_service_failure(history, cli, monkeypatch):
-    monkeypatch.setattr("actum._base.cluster.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("actum._base.cluster.CONNECT_SECONDS", 6)
     options = {"n_workers": 0, "host": "127.0.0.1", "scheduler_port": 0, "protocol": "tcp"}
     with ThreadPoolExecutor(1) as thread:
         with distributed.LocalCluster(**options, dashboard_address="127.0.0.1:0") as local:

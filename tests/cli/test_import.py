@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from actum import Log
+from steady import files_in
 
 TRACES = [
     "chat/gpt-4o-airline.json",
@@ -188,18 +189,16 @@ def test_a_folder_is_imported_whole_and_each_failure_is_named(cli, log, tmp_path
 
 
 def test_a_dry_run_shows_the_first_calls_and_writes_nothing(cli, log, write):
-    def stored():
-        return {path: path.read_bytes() for path in log.path.rglob("*") if path.is_file()}
-
     log.import_file(write("a.json", transcript("a")))
-    before = stored()
+    log.checkpoint()
+    before = files_in(log.path)
     result = cli("import", log.path, write("a.json", transcript(*"abcdefg")), "--dry-run")
     assert (
         "would import 6 tool calls (OpenAI chat); the log already held 1.\n  b  {}\n"
         in result.stdout
     )
     assert result.stdout.endswith("  f  {}\nNothing was written.\n")
-    assert (result.exit_code, stored()) == (0, before)
+    assert (result.exit_code, files_in(log.path)) == (0, before)
 
 
 def test_each_shared_case_has_its_right_count(cli, shared, tmp_path):

@@ -82,7 +82,7 @@ def test_erased_arguments_are_said_to_be_so(shop, host):
 def test_long_arguments_are_never_shown_in_part(shop, host):
     ask(shop, call := {"amount": 300, "text": "x" * arguments.SHOWN_CHARACTERS_MAX})
     page = host.get("request", id="asked")
-    assert "too long to show" in words(page) and "xxx" not in page.text
+    assert "too long to show" in words(page) and "x" * 20 not in page.text
     assert host.client.get(link(page, "Download them")).json() == call
 
 

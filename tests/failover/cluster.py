@@ -20,6 +20,7 @@ from pathlib import Path
 import psycopg
 
 import actum
+from steady import reserved_port
 
 TOOLS = {
     "search": "search:read",
@@ -30,11 +31,6 @@ TOOLS = {
 def postgres_folder():
     found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default="")
     return Path(found).resolve().parent if found else None
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 def wait_for(condition, seconds=60):
@@ -50,7 +46,7 @@ class Postgres:
 
     def __init__(self, primary=None):
         self._user = "nobody" if os.geteuid() == 0 else getpass.getuser()
-        self._folder, self.port, self._count = Path(tempfile.mkdtemp()), free_port(), 0
+        self._folder, self.port, self._count = Path(tempfile.mkdtemp()), reserved_port(), 0
         shutil.chown(self._folder, self._user)
         self._data = self._folder / "data"
         if primary:
@@ -145,7 +141,7 @@ class Host:
 
     def __init__(self, place, journal):
         self.folder, self.home, self.journal = place / "log", place / "home", journal
-        self.errors, self.port, self.process = place / "errors", free_port(), None
+        self.errors, self.port, self.process = place / "errors", reserved_port(), None
         self.url = f"http://127.0.0.1:{self.port}"
         self.home.mkdir(parents=True)
 

@@ -72,7 +72,7 @@ def test_a_connection_that_the_database_leaves_unanswered_is_given_up(idle, post
         os.kill(backend, signal.SIGCONT)
 
 
-def test_on_a_full_disk_a_leader_revokes_disposes_and_starts(disk, postgres, database):  # noqa: F811
+def test_on_a_full_disk_a_leader_revokes_disposes_and_starts(disk, postgres, database, patient):  # noqa: F811
     with Cluster(disk, postgres.url(database)) as cluster:
         host = cluster.first
         host.errors = disk.parent / "errors"

@@ -12,6 +12,7 @@ import actum
 from actum import retention
 from failover.cluster import TOOLS, Cluster, Host, wait_for
 from recorder.recorders import Recorder
+from steady import files_in
 
 
 def on(host, monkeypatch):
@@ -147,8 +148,7 @@ def test_disposal_and_erasure_reach_the_journal_its_backup_and_every_host(
             database, "SELECT bytes FROM pieces UNION SELECT name::bytea FROM names"
         )
         folders = first.folder, second.folder, backup
-        files = [[it for it in folder.rglob("*") if it.is_file()] for folder in folders]
-        held = [b"".join(file.read_bytes() for file in each) for each in files]
+        held = [b"".join(files_in(folder).values()) for folder in folders]
         return [b"".join(row or b"" for (row,) in kept), *held]
 
     with Cluster(tmp_path, postgres.url(database), "--pseudonyms") as cluster:

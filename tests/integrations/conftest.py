@@ -14,6 +14,7 @@ import actum
 from actum._gates.hook import run
 from actum.fleet import connect
 from recorder.recorders import Recorder
+from steady import reserved_port
 
 # No framework may send traces or anything else off the machine.
 os.environ.update(
@@ -116,8 +117,11 @@ def orphaned(tmp_path_factory):
         recorder.log.publish_policy("tools", tools=TOOLS)
         grant = recorder.log.grant("user:a@example.com", "agent:main", SCOPE)
         token = recorder.token("agent", "agent:main")
-        agent = recorder.connect(token=token, timeout=1).agent(grant.id)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("actum._engine.remote.transport.TRY_SECONDS_MIN", 60)
+            agent = recorder.connect(token=token, timeout=1).agent(grant.id)
         recorder.stop(signal.SIGKILL)
+        reserved_port(int(recorder.url.rpartition(":")[2]))
         yield Site(recorder.log, agent, recorder.url, env={"ACTUM_TOKEN": token})
 
 

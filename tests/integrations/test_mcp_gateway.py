@@ -3,7 +3,6 @@ import hashlib
 import http.client
 import json
 import os
-import socket
 import ssl
 import subprocess
 import threading
@@ -23,6 +22,7 @@ from integrations.conftest import SCOPE, TOOLS, Recent, Site
 from integrations.gateways import Shop, gateway, serving
 from manual import Page
 from recorder.recorders import Recorder
+from steady import reserved_port
 
 mcp = pytest.importorskip("mcp")
 pytest.importorskip("aiohttp")
@@ -204,8 +204,7 @@ Server.prototype.listen = function (port, done) {
 
 
 def test_a_third_partys_server_under_one_grant_and_a_clean_stop(folder, node_modules):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserved_port()
     program = node_modules / ".bin/mcp-server-everything"
     command = ["node", "--import", ON_LOOPBACK, program, "streamableHttp"]
     env = {"PATH": os.environ["PATH"], "PORT": str(port)}

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import shutil
-import socket
 import subprocess
 import threading
 import time
@@ -19,6 +18,7 @@ from actum import keys
 from actum._base.http import Unanswered, post
 from manual import Page, fences
 from recorder.recorders import Recorder
+from steady import reserved_port
 
 ARN = "arn:aws:kms:us-east-1:111122223333:key/1234"
 
@@ -27,8 +27,7 @@ ARN = "arn:aws:kms:us-east-1:111122223333:key/1234"
 def vault_url(tmp_path_factory):
     if not shutil.which("vault"):
         pytest.skip("vault is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{reserved_port()}"
     options = ["-dev-root-token-id=root", "-dev-no-store-token", f"-dev-listen-address={address}"]
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("vault"))}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -62,7 +61,7 @@ def vault(vault_url, monkeypatch, tmp_path):
 
 
 def test_a_recorder_signs_in_vault_with_the_least_rights_through_a_rotation(
-    vault, cli, home, monkeypatch, tmp_path
+    vault, cli, home, monkeypatch, tmp_path, patient
 ):
     [policy] = [text for _, language, text in fences("docs/reference/keys.md") if language == "hcl"]
     vault("sys/policies/acl/recorder", policy=policy)
@@ -178,7 +177,7 @@ def kms(monkeypatch):
         stub.shutdown()
 
 
-def test_a_recorder_signs_in_kms(kms, home, tmp_path, monkeypatch):
+def test_a_recorder_signs_in_kms(kms, home, tmp_path, monkeypatch, patient):
     monkeypatch.setenv("ACTUM_SIGNER", "awskms:alias/audit")
     with Recorder(tmp_path / "log").start() as recorder:
         token = recorder.connect("admin").grant("user:a", "agent:a", "search:*").token

@@ -85,6 +85,7 @@ def test_the_timer_signs_checkpoints_from_its_own_thread(log, agent, signer):
             called.set()
         return signer.key.sign(message).signature
 
+    log.checkpoint()
     signer.fault = watch
     size = agent.act("t").index + 1
     assert called.wait(60)

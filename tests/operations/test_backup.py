@@ -102,6 +102,7 @@ def test_a_writer_refuses_a_backup_even_without_a_pin(log, home, tmp_path, cli):
 
 def test_another_log_or_history_is_never_overwritten(log, home, tmp_path):
     copy = tmp_path / "copy"
+    log.checkpoint()
     fork = shutil.copytree(log.path, tmp_path / "fork")
     log.grant("p", "a", "x:y")
     backup(log.path, copy)

@@ -83,7 +83,7 @@ def test_commands_revoke_and_suspend(disk, cli, tmp_path, pseudonyms):
                 log.agent(name).act("ledger.read")
 
 
-def test_a_recorder_revokes_and_even_starts_but_admits_no_action(disk, cli, monkeypatch):
+def test_a_recorder_revokes_and_even_starts_but_admits_no_action(disk, cli, monkeypatch, patient):
     with Recorder(new_log(disk)) as recorder:
         monkeypatch.setenv("ACTUM_TOKEN", recorder.token("admin"))
         agent = recorder.start().connect("agent", "agent:d", timeout=0.5).agent()
@@ -104,7 +104,7 @@ def test_a_recorder_revokes_and_even_starts_but_admits_no_action(disk, cli, monk
         assert [it.target for it in recorder.log.records(kind="revocation")] == ["a", "c"]
 
 
-def test_revocations_pass_among_actions_and_hand_offs_that_cannot(disk):
+def test_revocations_pass_among_actions_and_hand_offs_that_cannot(disk, patient):
     with Recorder(new_log(disk)) as recorder:
         token, admin = recorder.start().token("admin"), recorder.connect("admin", timeout=0.5)
         agent = recorder.connect("agent", "agent:d", timeout=0.5).agent()

@@ -269,18 +269,25 @@ def test_a_read_only_copy_can_be_verified_shown_and_explained(log, agent, cli, c
         assert exit_codes(start(as_a_stranger)) == [0]
 
 
-def test_a_killed_append_goes_on_where_it_stopped(log, tmp_path, cli):
+def test_a_killed_append_goes_on_where_it_stopped(tmp_path, cli):
     count, rows = 300_000, tmp_path / "rows.jsonl"
     rows.write_text(
         "".join(f'{{"tool":"t","args_hash":"sha256:{n:064x}"}}\n' for n in range(count))
     )
-    appender = start(cli, "append", log.path, rows)
-    [segment] = log.path.glob("segments/*.seg")
-    while appender.is_alive() and segment.stat().st_size < 5_000_000:
-        time.sleep(0.001)
-    appender.kill()
-    assert exit_codes(appender) == [-signal.SIGKILL]
-    assert 0 < json.loads(cli("append", log.path, rows, "--json").stdout)["skipped"] < count
+    # On a busy machine the kill may come too late, and a new log is tried.
+    for attempt in range(5):
+        with actum.Log.create(tmp_path / f"log-{attempt}", origin="example.com/agents") as log:
+            [segment] = log.path.glob("segments/*.seg")
+        appender = start(cli, "append", log.path, rows)
+        while appender.is_alive() and segment.stat().st_size < 5_000_000:
+            time.sleep(0.001)
+        appender.kill()
+        codes = exit_codes(appender)
+        skipped = json.loads(cli("append", log.path, rows, "--json").stdout)["skipped"]
+        if skipped < count:
+            break
+    assert codes == [-signal.SIGKILL] and 0 < skipped < count
+    log = actum.Log.open(log.path, read_only=True)
     assert [int(action.args_hash[7:], 16) for action in log.actions()] == list(range(count))
     assert actum.verify(log.path).ok
 

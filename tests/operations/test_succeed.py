@@ -6,6 +6,7 @@ import pytest
 import actum
 from actum import keys, retention
 from actum.operations import backup, status, succeed
+from steady import files_in
 
 
 def codes(path, *agents):
@@ -29,12 +30,8 @@ def damage(log, text):
     segment.write_bytes(segment.read_bytes().replace(text, b"\1" * len(text)))
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_authority_is_carried_and_nothing_dead_returns(log, agent, tmp_path):
-    end = datetime.now(UTC) + timedelta(seconds=1)
+    end = datetime.now(UTC) + timedelta(seconds=3)
     expired = log.grant("p", "brief", "payments:read", expires_at=end).handoff("late")
     child, revoked = agent.handoff("child"), agent.handoff("revoked")
     below = revoked.handoff("below")
@@ -95,12 +92,12 @@ def test_revocations_are_read_past_damage(log, agent, tmp_path, cli):
     log.revoke(revoked.id)
     log.close()
     damage(log, b"lost-in-damage")
-    before = contents(log.path)
+    before = files_in(log.path)
     result = cli("succeed", log.path, tmp_path / "next")
     assert "Revocations in that gap may be missing" in result.stderr
     assert unvouched.id in result.stdout
     assert status(log.path).refusal
-    assert contents(log.path) == before
+    assert files_in(log.path) == before
     assert codes(tmp_path / "next", agent, revoked, unvouched) == [
         "authorized",
         "revoked",

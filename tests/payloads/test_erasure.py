@@ -13,6 +13,7 @@ from actum._engine.payloads import packs, store
 from actum._engine.payloads.store import Store
 from actum.payloads import _erasure
 from actum.payloads._erasure import Held
+from steady import files_in
 
 ADA = "customer:ada"
 
@@ -23,7 +24,7 @@ def act_about(agent, subject, **options):
 
 
 def all_bytes(folder):
-    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    return b"".join(files_in(folder).values())
 
 
 def leave_orphan(log, agent, monkeypatch):

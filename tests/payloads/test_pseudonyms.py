@@ -13,6 +13,7 @@ from actum.evidence import open_bundle, summarize, write_bundle
 from actum.tribunal._actions import prove_action
 from recorder.recorders import Recorder
 from reference.both import agree
+from steady import files_in
 
 ADA, BO, BOSS = "user:ada@example.com", "user:bo@example.com", "user:boss@example.com"
 APPROVALS = [{"scope": "pay:out", "by": [BOSS]}]
@@ -26,8 +27,8 @@ def log(tmp_path):
 
 
 def files_with(folder, text):
-    files = (it for it in folder.rglob("*") if it.is_file())
-    return {it.relative_to(folder).parts[0] for it in files if text.encode() in it.read_bytes()}
+    files = files_in(folder).items()
+    return {it.relative_to(folder).parts[0] for it, content in files if text.encode() in content}
 
 
 def denial(agent, tool):

@@ -9,6 +9,7 @@ import actum
 from actum import payloads, retention
 from actum._engine.payloads.store import Store
 from reference.both import agree
+from steady import files_in
 
 CLERK = "user:ada@example.com"
 
@@ -118,7 +119,7 @@ def test_a_hold_by_subject_keeps_past_and_future_records_and_payloads(log, clerk
     assert cli("erase", log.path, "--subject", "customer:7").exit_code == 4
     retention.release_hold(log, "Doe")
     assert payloads.erase(log, "customer:7").name_erased and kept(log) == []
-    assert not any(b"customer:7" in it.read_bytes() for it in log.path.rglob("*") if it.is_file())
+    assert not any(b"customer:7" in it for it in files_in(log.path).values())
 
 
 def test_a_hold_whose_subject_is_lost_keeps_everything(log, clerk, caplog):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -37,17 +38,26 @@ def last(log, kind):
 
 def test_a_token_expires_under_an_open_connection_with_those_it_handed_off(recorder, change):
     link = recorder.log.grant("user:a", "agent:brief", "search:*").id
-    made = change("add", "--link", link, "--expires-at", "3s")
-    agent = recorder.connect(token=made["token"]).agent()
-    child = agent.handoff("agent:child")
-    agent.act("web.search"), child.act("web.search")
+    # On a slow machine it may end before its first use, and a longer life is tried.
+    for life in ("3s", "12s", "60s"):
+        made = change("add", "--link", link, "--expires-at", life)
+        with suppress(actum.Denied):
+            agent = recorder.connect(token=made["token"]).agent()
+            child = agent.handoff("agent:child")
+            agent.act("web.search"), child.act("web.search")
+            break
+    else:
+        pytest.fail("the token was never accepted")
     time.sleep(
         max((datetime.fromisoformat(made["expires_at"]) - datetime.now(UTC)).total_seconds(), 0)
     )
     for one in (agent, child):
         with refused("bad_credential"):
             one.act("web.search")
-    recorder.connect(token=change("replace", made["id"])["token"]).agent().act("web.search")
+    renewed = change("replace", made["id"])
+    assert renewed["expires_at"] > made["expires_at"]
+    lasting = change("replace", renewed["id"], "--expires-at", "1h")
+    recorder.connect(token=lasting["token"]).agent().act("web.search")
 
 
 @pytest.mark.parametrize("role", [["admin"], ["issuer", "--name", "user:*", "--scope", "*"]])

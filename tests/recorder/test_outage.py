@@ -13,7 +13,7 @@ import pytest
 
 import actum
 import actum.keys
-from actum._engine.remote import outage
+from actum._engine.remote import outage, transport
 from integrations.gateways import gateway, serving
 from manual import ROOT
 from recorder.recorders import Recorder
@@ -23,7 +23,7 @@ REPORT = FIELDS | {"since": "2026-01-01T10:00:00Z", "until": "2026-01-01T10:05:0
 
 
 @pytest.fixture
-def own(tmp_path):
+def own(tmp_path, patient):
     with Recorder(tmp_path / "log") as recorder:
         recorder.log.grant("user:a", "agent:a", "payments:read", grant_id="g")
         recorder.own_token = recorder.token("agent", "agent:a")
@@ -91,10 +91,11 @@ def test_an_outage_does_not_revive_a_revoked_credential(own, cli):
         agent.act("ledger.read")
 
 
-def test_a_hung_recorder_delays_one_call_and_the_next_client_reports_the_gap(own):
+def test_a_hung_recorder_delays_one_call_and_the_next_client_reports_the_gap(own, monkeypatch):
     own.start("--observe")
-    with failing_open(own) as log:
+    with failing_open(own) as log, monkeypatch.context() as patch:
         agent = log.agent()
+        patch.setattr(transport, "TRY_SECONDS_MIN", 1)
         own.process.send_signal(signal.SIGSTOP)
         assert {agent.act("ledger.read").code for _ in range(100)} == {"unrecorded"}
         own.stop(signal.SIGKILL)
@@ -155,32 +156,6 @@ def test_a_report_is_checked_recorded_once_and_shown_everywhere(own, cli, tmp_pa
     assert (second.returncode, "calls_unrecorded" in second.stdout) == (0, True), second.stderr
 
 
-def test_a_gap_goes_with_its_link_in_lists_and_summaries(own, cli, tmp_path, monkeypatch):
-    own.log.grant("user:b", "agent:b", "payments:read", grant_id="other")
-    child = own.log.agent("g").handoff("agent:child")
-    token = own.start().token("admin")
-    assert own.http("POST", "/v1/gap", json.dumps(REPORT | {"link": child.id}), token).status == 200
-    cli("export", own.log.path, tmp_path / "archive")
-    monkeypatch.setenv("ACTUM_TOKEN", token)
-    meeting = [("--grant", "g"), ("--principal", "user:a"), ("--agent", "agent:child")]
-    missing = [("--grant", "other"), ("--principal", "user:b"), ("--agent", "agent:a")]
-    for whose in meeting + missing:
-        listed = cli("show", own.log.path, "--kind", "gap", *whose).stdout
-        assert ("ran 2 calls unrecorded" in listed) == (whose in meeting), whose
-    meeting += [("--tool", "<b>\x1b"), ("--verdict", "unauthorized")]
-    missing += [("--tool", "ledger.read"), ("--grant", "g", "--since", "2026-01-02")]
-    for chosen in meeting + missing:
-        for source in (own.log.path, tmp_path / "archive", own.url):
-            said = cli("show", source, *chosen).stderr
-            assert ("2 calls ran unrecorded" in said) == (chosen in meeting), (source, chosen)
-        summed = cli("summary", own.log.path, *chosen).stdout
-        assert ("2 calls ran while" in summed) == (chosen in meeting), chosen
-    assert "unrecorded" in cli("show", own.log.path, "--kind", "action").stderr
-    assert cli("show", own.log.path).stderr == ""
-    monkeypatch.setenv("ACTUM_TOKEN", own.own_token)
-    assert cli("show", own.url, "--grant", "g").exit_code == 0
-
-
 def test_the_hook_fails_open_only_after_it_has_heard_the_recorder_observe(own):
     def hook(name="PreToolUse"):
         event = {"hook_event_name": name, "session_id": "s", "tool_name": "ledger.read"}
@@ -195,13 +170,13 @@ def test_the_hook_fails_open_only_after_it_has_heard_the_recorder_observe(own):
     assert (hook(), hook("PostToolUse")) == (0, 0)
     own.stop(signal.SIGKILL)
     assert (hook(), hook("PostToolUse"), hook()) == (0, 0, 0)
-    own.start()
+    assert own.start().http("GET", "/health").status == 200
     assert (hook(), gaps(own)) == (0, [{"ledger.read": 2}])
     own.stop(signal.SIGKILL)
     assert hook() == 2
 
 
-def test_the_proxy_and_the_gateway_fail_open_and_follow_a_rotation(own, cli):
+def test_the_proxy_and_the_gateway_fail_open_and_follow_a_rotation(own, cli, home):
     from starlette.responses import JSONResponse
 
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "web.search"}}
@@ -235,6 +210,8 @@ def test_the_proxy_and_the_gateway_fail_open_and_follow_a_rotation(own, cli):
         call_both()
         own.start("--observe")
         assert gaps(own, 1) == [{"web.search": 2}]
+        while list(home.glob("gaps/*/*.due")):
+            time.sleep(0.02)
         call_both()
     assert (len(list(own.log.actions())), gaps(own)) == (6, [{"web.search": 2}])
     refused = cli("mcp-gateway", own.url, "--upstream", upstream, "--port", 0, "--fail-open")

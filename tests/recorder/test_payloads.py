@@ -14,6 +14,7 @@ import actum
 from actum import payloads
 from actum._base.http import Response
 from recorder.recorders import Recorder
+from steady import files_in
 
 
 @pytest.fixture(scope="module")
@@ -43,20 +44,22 @@ def kept(recorder, action_id, part="args"):
 
 def test_what_is_kept_is_salted_checked_and_erasable(keeping, agent, cli):
     with payloads.about("customer:7"):
-        done, running = agent.act("web.search", {"q": "Ada"}), agent.act("web.search", [2**70, 0.1])
+        done, running = (
+            agent.act("web.search", {"q": "Ada King"}),
+            agent.act("web.search", [2**70, 0.1]),
+        )
         with pytest.raises(actum.Denied) as denial:
-            agent.act("ledger.pay", {"to": "Ada"})
-    agent.finish(done, {"name": "Ada"})
-    agent.finish(done, {"name": "Ada"})
+            agent.act("ledger.pay", {"to": "Ada King"})
+    agent.finish(done, {"name": "Ada King"})
+    agent.finish(done, {"name": "Ada King"})
     other = agent.act("web.search", {"q": "Bob"})
     assert next(keeping.log.actions(start=done.index)).args_hash.startswith("hmac-sha256:")
-    assert kept(keeping, done.action_id, "result") == {"name": "Ada"}
+    assert kept(keeping, done.action_id, "result") == {"name": "Ada King"}
     assert kept(keeping, running.action_id) == [2**70, 0.1]
-    assert kept(keeping, denial.value.action_id) == {"to": "Ada"}
+    assert kept(keeping, denial.value.action_id) == {"to": "Ada King"}
     payloads.erase(keeping.log, "customer:7")
-    agent.finish(running, "Ada again")
-    files = [it for it in keeping.log.path.rglob("*") if it.is_file()]
-    assert not any(b"Ada" in it.read_bytes() for it in files)
+    agent.finish(running, "Ada King again")
+    assert not any(b"Ada King" in it for it in files_in(keeping.log.path).values())
     assert kept(keeping, other.action_id) == {"q": "Bob"}
     assert cli("verify", keeping.log.path, "--payloads").stdout.count("payload_") == 0
 

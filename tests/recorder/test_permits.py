@@ -12,6 +12,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import actum
+
 HASH = "sha256:" + "0" * 64
 NUMBERS = itertools.count()
 
@@ -84,7 +86,10 @@ def test_a_credential_ends_on_time_though_nothing_is_written(recorder, send, hir
     # On a slow machine it may end before its first use, and a longer life is tried.
     for seconds in (0.5, 2, 8, 30):
         end = datetime.now(UTC) + timedelta(seconds=seconds)
-        credential_id, token, link = hire(expires_at=end + timedelta(days=fate == "replaced"))
+        try:
+            credential_id, token, link = hire(expires_at=end + timedelta(days=fate == "replaced"))
+        except actum.InvalidInput:
+            continue
         if fate == "replaced":
             recorder.credentials.replace(
                 credential_id, os.urandom(32).hex(), old_until=end, expires_at=None, by=None

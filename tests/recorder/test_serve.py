@@ -91,7 +91,7 @@ def test_an_upload_cut_by_kill_9_is_written_once(own, tmp_path, form):
     assert actum.verify(own.log.path).actions["unattributed"] == count
 
 
-def test_a_full_queue_answers_429_and_a_stop_answers_those_in_it(own):
+def test_a_full_queue_answers_429_and_a_stop_answers_those_in_it(own, patient):
     own.start("--queue-max", 1)
     agent = own.connect("admin").grant("user:a", "agent:a", "search:*")
     token, receipt = own.token("admin"), agent.act("web.search")
@@ -111,7 +111,7 @@ def test_a_full_queue_answers_429_and_a_stop_answers_those_in_it(own):
     assert own.process.wait(60) == 0
 
 
-def test_without_its_recorder_no_tool_runs_and_the_mode_is_the_recorders(own):
+def test_without_its_recorder_no_tool_runs_and_the_mode_is_the_recorders(own, patient):
     own.log.grant("user:a", "agent:a", "search:*")
     agent, ran = own.start("--observe").connect("agent", "agent:a", timeout=2).agent(), []
     pay = agent.tool("ledger.pay")(lambda: ran.append(1))

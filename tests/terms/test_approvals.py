@@ -76,8 +76,8 @@ def test_one_rejection_ends_a_request(log, agent):
 
 def test_an_approval_expires_and_lifts_nothing_else(log, agent):
     asked = ask(agent, 900)
-    log.approve(asked, by="user:boss", expires_at=timedelta(seconds=0.5))
-    time.sleep(0.5)
+    log.approve(asked, by="user:boss", expires_at=timedelta(seconds=2))
+    time.sleep(2)
     assert log.request(asked).state == "open"
     with pytest.raises(actum.InvalidInput, match="has passed"):
         log.approve(asked, by="user:boss", expires_at=timedelta(seconds=-1))

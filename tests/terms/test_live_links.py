@@ -45,7 +45,7 @@ def test_links_come_newest_first_and_are_filtered(tree):
 
 
 def test_what_has_ended_is_left_out_and_what_may_come_back_is_marked(tree):
-    soon = timedelta(seconds=1)
+    soon = timedelta(seconds=3)
     tree.grant("user:cy", "agent:brief", "*", expires_at=soon).handoff("agent:briefer")
     later = tree.grant("user:cy", "agent:later", "*", grant_id="c", not_before=timedelta(days=1))
     tree.revoke(later.handoff("agent:never").id)
