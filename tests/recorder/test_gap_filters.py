@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from actum._engine.engine import Engine
+from actum.export import export
 from recorder.recorders import Recorder
 
 TIMES = {"since": "2026-01-01T10:00:00Z", "until": "2026-01-01T10:05:00Z"}
@@ -28,6 +30,7 @@ def started(tmp_path_factory):
                 recorder.start().http("POST", "/v1/gap", body, recorder.token("admin")).status
                 == 200
             )
+            export(recorder.log, recorder.log.path.with_name("archive"))
             yield recorder, home
 
 
@@ -63,7 +66,7 @@ def recorder(started, home, monkeypatch):
     ],
 )
 def test_a_gap_goes_with_its_link_and_its_calls(recorder, cli, chosen, is_listed, might_match):
-    for source in (recorder.log.path, recorder.url):
+    for source in (recorder.log.path, recorder.url, recorder.log.path.with_name("archive")):
         listed = cli("show", source, "--kind", "gap", *chosen.split())
         assert (None if listed.exit_code else "gap" in listed.stdout) == is_listed
         assert (WARNING in cli("show", source, *chosen.split()).stderr) == might_match
@@ -79,7 +82,6 @@ def test_a_list_that_has_the_gap_record_does_not_warn(recorder, cli):
 
 def test_files_of_chosen_actions_come_with_the_warning(recorder, cli, tmp_path):
     assert cli("export", recorder.log.path, tmp_path / "archive").stderr == ""
-    assert WARNING in cli("show", tmp_path / "archive", "--grant", "g").stderr
     for link in ("g", "other"):
         for command, *where in [
             ("bundle", "--out", tmp_path / "bundle.json"),
@@ -106,5 +108,24 @@ def test_a_principal_or_an_agent_sees_its_own_gaps_alone(
 ):
     monkeypatch.setenv("ACTUM_TOKEN", token := recorder.token(role, *names))
     assert len(list(recorder.connect(token=token).records(kind="gap"))) == is_own
-    shown = cli("show", recorder.url, "--grant", "g")
-    assert (shown.exit_code, WARNING in shown.stderr) == (0, is_own)
+    for chosen in ([], ["--start", 0], ["--grant", "g"]):
+        shown = cli("show", recorder.url, *chosen)
+        assert (shown.exit_code, WARNING in shown.stderr) == (0, is_own), chosen
+
+
+def test_a_damaged_gap_record_keeps_nobody_from_the_sound_records(log, agent, cli, tmp_path):
+    agent.act("web.search")
+    end, rows = log.size, [{"tool": "t", "args": n} for n in range(200_000)]
+    log.append(rows)
+    log.close_segment()
+    Engine(log).write("gap", agent=agent.name, link=agent.id, **REPORT)
+    log.close_segment()
+    log.append(rows)
+    log.close()
+    middle = sorted(log.path.glob("segments/*.seg"))[1]
+    content = bytearray(middle.read_bytes())
+    content[len(content.rstrip(b"\0")) - 100] ^= 1
+    middle.write_bytes(content)
+    for command in (["show"], ["bundle", "--out", tmp_path / "bundle.json"]):
+        done = cli(*command, log.path, "--end", end)
+        assert (done.exit_code, "gap records cannot be read" in done.stderr) == (0, True), command

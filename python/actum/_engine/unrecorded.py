@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from actum import _core
 from actum._base.notices import warn, warnings_to
 from actum._engine.engine import pages_of
-from actum._engine.log import Filter
+from actum._engine.log import Filter, Log
 from actum._engine.pages import records_in
+from actum._engine.remote.wire import READERS
 from actum._engine.requests import Bound, bound_text
-from actum.errors import Denied, InvalidInput
+from actum.errors import Damaged, Denied, InvalidInput
 from actum.records import Gap, Handoff, Record
 
 if TYPE_CHECKING:
-    from actum._engine.log import Log
     from actum._engine.remote.connection import Connection
 
 Source: TypeAlias = "Log | Connection"
@@ -74,21 +74,33 @@ def _above(source: Source, link: str) -> Iterator[str]:
         yield link
 
 
+def _unlisted(source: Source, conditions: Filter) -> list[Gap]:
+    """A list of all kinds has the gap records in its range, but only for one who may read all."""
+    given = {name for name, it in conditions.items() if it not in (None, {})}
+    has_all_kinds = given <= _RANGE and (isinstance(source, Log) or source.role in READERS)
+    if conditions.get("kind") not in (None, "action") or (has_all_kinds and not given):
+        return []
+    gaps = gaps_among(source, conditions)
+    listed = _records(source, Gap, **conditions) if gaps and has_all_kinds else ()
+    indexes = {it.index for it in listed}
+    return [it for it in gaps if it.index not in indexes]
+
+
 def warn_of_gaps(source: Source, conditions: Filter) -> None:
     """Tells of the unrecorded calls that a list of the records with these conditions lacks."""
-    given = {name for name, it in conditions.items() if it not in (None, {})}
-    if not given or conditions.get("kind") not in (None, "action"):
+    try:
+        # Any warning about the conditions has come with the list.
+        with warnings_to(lambda _: None):
+            gaps = _unlisted(source, conditions)
+    except (Denied, InvalidInput):
+        # A recorder of the first release refuses the question, and has no gaps.
         return
-    gaps = []
-    # A recorder of the first release refuses the question, and has no gaps. Any warning about the
-    # conditions has come with the list.
-    with suppress(Denied, InvalidInput), warnings_to(lambda _: None):
-        gaps = gaps_among(source, conditions)
-    if gaps and given <= _RANGE:
-        listed = {it.index for it in _records(source, Gap, **conditions)}
-        gaps = [it for it in gaps if it.index not in listed]
+    except Damaged as damage:
+        # Damage elsewhere must not keep anyone from the sound part of a log.
+        warn(f"the answer may be incomplete, since the gap records cannot be read: {damage}")
+        return
     if calls := sum(it.calls for it in gaps):
         warn(
             f"the answer may be incomplete: {calls:,} call{'s' * (calls > 1)} ran unrecorded; "
-            f"`actum show --kind gap --start {gaps[0].index}` tells more"
+            f"see `actum show LOG --kind gap --start {gaps[0].index}`"
         )
