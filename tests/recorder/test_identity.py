@@ -48,14 +48,13 @@ def test_a_token_expires_under_an_open_connection_with_those_it_handed_off(recor
             break
     else:
         pytest.fail("the token was never accepted")
-    time.sleep(
-        max((datetime.fromisoformat(made["expires_at"]) - datetime.now(UTC)).total_seconds(), 0)
-    )
+    left = datetime.fromisoformat(made["expires_at"]) - datetime.now(UTC)
+    time.sleep(max(left.total_seconds(), 0))
     for one in (agent, child):
         with refused("bad_credential"):
             one.act("web.search")
-    renewed = change("replace", made["id"])
-    assert renewed["expires_at"] > made["expires_at"]
+    replaced_at, renewed = datetime.now(UTC), change("replace", made["id"])
+    assert datetime.fromisoformat(renewed["expires_at"]) >= replaced_at + left
     lasting = change("replace", renewed["id"], "--expires-at", "1h")
     recorder.connect(token=lasting["token"]).agent().act("web.search")
 

@@ -121,6 +121,23 @@ def test_an_outage_ends_for_a_client_whose_gap_another_has_reported(
     assert agent.act("ledger.read").verdict == "authorized"
 
 
+def test_a_call_is_recorded_if_the_outage_ends_before_it_is_noted(own, monkeypatch):
+    monkeypatch.setattr(outage, "LOOK_INTERVAL_SECONDS", 600)
+    own.start("--observe")
+    agent, excuses = failing_open(own).agent(), outage.Outage.excuses
+    own.stop(signal.SIGKILL)
+    assert agent.act("ledger.read").code == "unrecorded"
+
+    def overtaken(self, link, **options):
+        is_excused = excuses(self, link, **options)
+        own.start("--observe")
+        self._look()
+        return is_excused
+
+    monkeypatch.setattr(outage.Outage, "excuses", overtaken)
+    assert (agent.act("ledger.read").verdict, gaps(own)) == ("authorized", [{"ledger.read": 1}])
+
+
 def test_a_report_is_checked_recorded_once_and_shown_everywhere(own, cli, tmp_path):
     def post(token=own.own_token, **changes):
         return own.http("POST", "/v1/gap", json.dumps(REPORT | changes), token)
