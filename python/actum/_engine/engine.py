@@ -8,7 +8,7 @@ from actum._engine.agent import Agent
 from actum._engine.log import Filter, Log
 from actum._engine.requests import fields
 from actum._engine.results import ApprovalRequest, LivePage, PolicyCheck, RequestState
-from actum.records import AnyRecord
+from actum.records import AnyRecord, Record
 
 if TYPE_CHECKING:
     from actum._engine.payloads.writer import PayloadWriter
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+K = TypeVar("K", bound=Record)
 
 
 class Engine:
@@ -120,6 +121,12 @@ def route_of(agent: Agent) -> Hashable:
 def pages_of(source: "Log | Connection", conditions: Filter) -> Iterator[bytes]:
     """As `Engine.pages`, also through a recorder."""
     return source._pages(conditions)
+
+
+def records_of(source: "Log | Connection", kind: type[K], /, **conditions: Any) -> Iterator[K]:
+    """As `Engine.records` for one kind, also through a recorder."""
+    query: Any = {**conditions, "kind": kind.__struct_config__.tag}
+    return (it for it in source._decoded(query) if isinstance(it, kind))
 
 
 def has_live_link(source: "Log | Connection", **conditions: str) -> bool:

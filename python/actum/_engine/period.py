@@ -1,4 +1,4 @@
-"""A period that holds no moment, whose empty answer would read as "nothing happened"."""
+"""A period's bounds. One that holds no moment would read as "nothing happened"."""
 
 from datetime import datetime
 
@@ -13,11 +13,15 @@ _EMPTY = (
 )
 
 
+def moment_of(bound: Bound) -> datetime:
+    return datetime.fromisoformat(_core.parse_time(str(bound_text(bound))))
+
+
 def _is_empty(since: Bound | None, until: Bound | None) -> bool:
     if since is None or until is None:
         return False
     # Each duration reads the clock. With the end read first, two equal ones leave nothing between.
-    end, start = (datetime.fromisoformat(_core.parse_time(bound_text(it))) for it in (until, since))
+    end, start = moment_of(until), moment_of(since)
     return start >= end
 
 

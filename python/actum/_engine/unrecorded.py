@@ -2,48 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias
 
-from actum import _core
 from actum._base.notices import warn, warnings_to
-from actum._engine.engine import pages_of
+from actum._base.text import counted
+from actum._engine.engine import pages_of, records_of
 from actum._engine.log import Filter, Log
 from actum._engine.pages import records_in
+from actum._engine.period import moment_of
 from actum._engine.remote.wire import READERS
-from actum._engine.requests import Bound, bound_text
 from actum.errors import Damaged, Denied, InvalidInput
-from actum.records import Gap, Handoff, Record
+from actum.records import Gap, Handoff
 
 if TYPE_CHECKING:
     from actum._engine.remote.connection import Connection
 
 Source: TypeAlias = "Log | Connection"
-R = TypeVar("R", bound=Record)
 
 _RANGE = {"start", "end", "since", "until"}
-
-
-def _records(source: Source, kind: type[R], /, **conditions: Any) -> Iterator[R]:
-    query: Any = {**conditions, "kind": kind.__struct_config__.tag}
-    return (it for it in records_in(pages_of(source, query)) if isinstance(it, kind))
-
-
-def _moment(bound: Bound | None) -> datetime | None:
-    return None if bound is None else datetime.fromisoformat(_core.parse_time(bound_text(bound)))
 
 
 def gaps_among(source: Source, conditions: Filter) -> list[Gap]:
     """The gaps with calls that might have met these conditions for actions."""
     start, principal = conditions.get("start"), conditions.get("principal")
-    gaps = list(_records(source, Gap, start=start, principal=principal))
+    gaps = list(records_of(source, Gap, start=start, principal=principal))
     if tool := conditions.get("tool"):
         gaps = [it for it in gaps if tool in it.tools or sum(it.tools.values()) < it.calls]
     # A gap is logged after its calls, so it is chosen by their times.
-    if since := _moment(conditions.get("since")):
-        gaps = [it for it in gaps if it.until >= since]
-    if until := _moment(conditions.get("until")):
-        gaps = [it for it in gaps if it.since < until]
+    if (since := conditions.get("since")) is not None:
+        earliest = moment_of(since)
+        gaps = [it for it in gaps if it.until >= earliest]
+    if (until := conditions.get("until")) is not None:
+        latest = moment_of(until)
+        gaps = [it for it in gaps if it.since < latest]
     if (end := conditions.get("end")) is not None and any(it.index >= end for it in gaps):
         for after in records_in(pages_of(source, {"start": end, "end": end + 1})):
             gaps = [it for it in gaps if it.index < end or it.since < after.logged_at]
@@ -56,18 +47,18 @@ def gaps_among(source: Source, conditions: Filter) -> list[Gap]:
 def _of_holder(source: Source, gaps: list[Gap], agent: str | None, link: str | None) -> list[Gap]:
     """A hook counts a sub-agent's calls under its own link, so a gap above a hand-off counts."""
     if agent and any(it.agent != agent for it in gaps):
-        held = (it for it in _records(source, Handoff, agent=agent) if it.child_agent == agent)
+        held = (it for it in records_of(source, Handoff, agent=agent) if it.child_agent == agent)
         parents = {it.parent.id for it in held}
         gaps = [it for it in gaps if it.agent == agent or it.link in parents]
     if link and any(it.link != link for it in gaps):
-        near = {it.link for it in _records(source, Gap, grant=link)} | set(_above(source, link))
+        near = {it.link for it in records_of(source, Gap, grant=link)} | set(_above(source, link))
         gaps = [it for it in gaps if it.link in near]
     return gaps
 
 
 def _above(source: Source, link: str) -> Iterator[str]:
     end = None
-    while (first := next(_records(source, Handoff, grant=link, end=end), None)) is not None:
+    while (first := next(records_of(source, Handoff, grant=link, end=end), None)) is not None:
         if first.handoff_id != link:
             return
         link, end = first.parent.id, first.index
@@ -81,7 +72,7 @@ def _unlisted(source: Source, conditions: Filter) -> list[Gap]:
     if conditions.get("kind") not in (None, "action") or (has_all_kinds and not given):
         return []
     gaps = gaps_among(source, conditions)
-    listed = _records(source, Gap, **conditions) if gaps and has_all_kinds else ()
+    listed = records_of(source, Gap, **conditions) if gaps and has_all_kinds else ()
     indexes = {it.index for it in listed}
     return [it for it in gaps if it.index not in indexes]
 
@@ -101,6 +92,6 @@ def warn_of_gaps(source: Source, conditions: Filter) -> None:
         return
     if calls := sum(it.calls for it in gaps):
         warn(
-            f"the answer may be incomplete: {calls:,} call{'s' * (calls > 1)} ran unrecorded; "
+            f"the answer may be incomplete: {counted(calls, 'call')} ran unrecorded; "
             f"see `actum show LOG --kind gap --start {gaps[0].index}`"
         )

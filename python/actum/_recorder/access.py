@@ -105,7 +105,7 @@ class Access:
     def __init__(self, log: Log) -> None:
         self._log = log
         self.holder = lru_cache(LINKS_CACHED_MAX)(self._holder)
-        self._grant = lru_cache(LINKS_CACHED_MAX)(self._find_grant)
+        self.grant = lru_cache(LINKS_CACHED_MAX)(self._find_grant)
 
     def _holder(self, link: str) -> Holder:
         return Holder(*Engine(self._log).holder(link))
@@ -115,7 +115,7 @@ class Access:
         return grant if isinstance(grant, Grant) else None
 
     def could_have_granted(self, credential: Credential, grant_id: str) -> bool:
-        if (grant := self._grant(grant_id)) is None:
+        if (grant := self.grant(grant_id)) is None:
             return False
         return _grants_as(credential, grant.principal) and _is_within_cap(credential, grant.scope)
 
@@ -166,7 +166,7 @@ class Access:
         if credential.role == "agent":
             holders = map(self.holder, chain)
             names = [one.agent for one in holders if owns(credential, one.agent, one.chain)]
-        elif (grant := self._grant(chain[0]) if chain else None) is None:
+        elif (grant := self.grant(chain[0]) if chain else None) is None:
             names = []
         elif credential.role == "issuer":
             names = [grant.principal] if self.could_have_granted(credential, chain[0]) else []

@@ -22,7 +22,7 @@ from actum._recorder.credentials import Credential
 from actum._recorder.follower import Follower
 from actum._recorder.http import Endpoint, as_json, parse_query, protocol_version
 from actum.errors import Denied, InvalidInput, NotFound
-from actum.records import Gap, Grant, Record, Verdict
+from actum.records import Gap, Record, Verdict
 
 T = TypeVar("T")
 
@@ -227,9 +227,8 @@ class Reading:
 
     def _whose_gap(self, line: bytes) -> _Whose:
         holder = self._access.holder(msgspec.json.decode(line, type=Gap).link)
-        grant = self._access.link_record(holder.chain[0])
-        principal = grant.principal if isinstance(grant, Grant) else None
-        return _Whose(principal, holder.agent, tuple(holder.chain))
+        grant = self._access.grant(holder.chain[0])
+        return _Whose(grant.principal if grant else None, holder.agent, tuple(holder.chain))
 
     async def removed(self, request: Request, credential: Credential) -> Response:
         """How many records in a filter's range were disposed of or evicted, whoever's they were."""

@@ -12,6 +12,7 @@ from actum._base.note import Note
 from actum._base.values import encode_value
 from actum._core.terms import facts_in
 from actum._engine.log import StrPath
+from actum._engine.payloads.payload import SALTED
 from actum._engine.results import Explanation
 from actum._verify import payloads
 from actum._verify.bundle import open_bundle
@@ -21,8 +22,6 @@ from actum.records import Facts
 
 if TYPE_CHECKING:
     from actum._verify.trust import TrustLike
-
-_SALTED = "hmac-sha256:"
 
 
 def confirm(
@@ -75,7 +74,7 @@ def recorded(
 
 def hash_like(recorded: str, json: bytes, salt: bytes | None) -> str:
     """Hash JSON text in the way that `recorded` was made."""
-    if not recorded.startswith(_SALTED):
+    if not recorded.startswith(SALTED):
         if salt is not None:
             raise InvalidInput("the action's hash has no salt; leave the salt out")
         return _core.digest(json)
@@ -84,7 +83,7 @@ def hash_like(recorded: str, json: bytes, salt: bytes | None) -> str:
             "the action's hash is salted; give the salt that was kept for it. The log's host has "
             "it, and `actum bundle --payloads` puts it in a bundle"
         )
-    return _SALTED + hmac.digest(salt, _core.canonicalize(json), "sha256").hex()
+    return SALTED + hmac.digest(salt, _core.canonicalize(json), "sha256").hex()
 
 
 def facts_like(action: Explanation, json: bytes) -> Facts:

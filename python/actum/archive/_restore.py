@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from actum import _core
 from actum._base.bucket import Bucket, Unavailable
 from actum._base.places import Place, place_of
 from actum._core import archive as core
 from actum._engine.engine import Engine
 from actum._engine.log import Log, StrPath
-from actum._engine.period import require_period
-from actum._engine.requests import Bound, bound_text
+from actum._engine.period import moment_of, require_period
+from actum._engine.requests import Bound
 from actum._engine.rows import Progress
 from actum._verify.manifest import File, read_manifest
 from actum._verify.replica import row_groups
@@ -104,9 +102,9 @@ def _span(
     if since is not None or until is not None:
         period, inside = pyarrow.compute.scalar(True), []
         if since is not None:
-            period &= pyarrow.compute.field("logged_at") >= _moment(since)
+            period &= pyarrow.compute.field("logged_at") >= moment_of(since)
         if until is not None:
-            period &= pyarrow.compute.field("logged_at") < _moment(until)
+            period &= pyarrow.compute.field("logged_at") < moment_of(until)
         for batch in log.batches(start=span.start, end=span.stop):
             indexes = pyarrow.table(batch).filter(period)["index"]
             inside += [indexes[0].as_py(), indexes[-1].as_py()] if len(indexes) else []
@@ -114,10 +112,6 @@ def _span(
     if not span:
         raise NotFound("the log has no record in that range")
     return span
-
-
-def _moment(bound: Bound) -> datetime:
-    return datetime.fromisoformat(_core.parse_time(bound_text(bound)))
 
 
 def _restore_around(

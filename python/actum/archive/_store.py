@@ -1,11 +1,9 @@
 """Archives a log, reads the archive back, and only then drops local bodies."""
 
 import base64
-from datetime import datetime
 
 import msgspec
 
-from actum import _core
 from actum._base.bucket import Bucket, Unavailable
 from actum._base.notices import warn
 from actum._base.places import Place, place_of
@@ -13,7 +11,8 @@ from actum._core import anchor as tree
 from actum._core import retention as engine
 from actum._engine.engine import Engine
 from actum._engine.log import Log, StrPath
-from actum._engine.requests import Bound, bound_text
+from actum._engine.period import moment_of
+from actum._engine.requests import Bound
 from actum._engine.results import Report
 from actum._engine.rows import Progress
 from actum._verify.manifest import Manifest, read_manifest
@@ -163,7 +162,7 @@ def _segments_before(log: Log, when: Bound | None) -> list[tuple[int, int]]:
     """The first closed segments that ended by then. The active one is closed if it has."""
     if when is None:
         return []
-    limit = datetime.fromisoformat(_core.parse_time(str(bound_text(when))))
+    limit = moment_of(when)
 
     def ended(end: int) -> bool:
         return next(log.records(start=end - 1, end=end)).logged_at <= limit

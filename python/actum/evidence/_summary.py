@@ -11,7 +11,7 @@ import msgspec
 
 from actum._base.note import Note
 from actum._core import terms
-from actum._engine.engine import Engine
+from actum._engine.engine import Engine, records_of
 from actum._engine.log import Filter, Log, StrPath, warn_of_removed
 from actum._engine.results import Acknowledged, Finding, Removed, Source, TrustedCheckpoint
 from actum._engine.rows import Progress
@@ -191,8 +191,7 @@ class _History:
         self.log, self._bounds = log, bounds
 
     def of(self, kind: type[R], **more: Any) -> Iterator[R]:
-        conditions: Any = {"kind": kind.__struct_config__.tag, **self._bounds, **more}
-        return (it for it in Engine(self.log).records(conditions) if isinstance(it, kind))
+        return records_of(self.log, kind, **self._bounds | more)
 
 
 def _pages(log: VerifiedLog, chosen: Any) -> Iterator[tuple[list[_Action], Any]]:
