@@ -1,7 +1,8 @@
-"""Ports and files that stay put while other tests and threads run."""
+"""Waits, ports and files for a test that runs beside other tests and threads."""
 
 import socket
 import sys
+import time
 from contextlib import suppress
 
 _held = []
@@ -16,6 +17,14 @@ def reserved_port(port=0):
     # Only Linux lets a server bind beside a socket that does not listen.
     _held.append(holder) if sys.platform == "linux" else holder.close()
     return port
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return found
 
 
 def files_in(folder):

@@ -3,7 +3,6 @@ import os
 import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -13,16 +12,9 @@ import actum
 from actum import keys
 from actum.anchors import anchor, check_log_anchors
 from anchors.parties import Key, grow, need, run
-from steady import reserved_port
+from steady import reserved_port, wait_for
 
 WITNESS = Key("witness.example")
-
-
-def wait_until(ready):
-    deadline = time.monotonic() + 60
-    while not ready():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def listens(port):
@@ -52,12 +44,12 @@ def witnessed(log, trust, tmp_path):
         start("ssh-agent", "-D", "-a", agent)
         run("witnessctl", "add-log", *db, "-origin", log.origin)
         run("witnessctl", "add-key", *db, "-origin", log.origin, "-key", log.verifier_key)
-        wait_until(lambda: os.path.exists(agent))
+        wait_for(lambda: os.path.exists(agent))
         run("ssh-add", "-", input=private, env=os.environ | {"SSH_AUTH_SOCK": agent})
         port = reserved_port()
         key = ["-ssh-agent", agent, "-key", hashlib.sha256(WITNESS.public).hexdigest()]
         start("litewitness", *db, *key, "-name", WITNESS.name, "-listen", f"127.0.0.1:{port}")
-        wait_until(lambda: listens(port))
+        wait_for(lambda: listens(port))
         yield trust(f"witness lite {WITNESS.vkey} http://127.0.0.1:{port}", "quorum lite")
 
 

@@ -18,19 +18,16 @@ from actum._base.places import Folder
 from actum._core import retention as removal
 from actum.archive import export, restore
 from actum.export import _export, _task
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from steady import files_in
 
 
 def test_a_second_export_adds_files_and_changes_none(busy, agent, archive):
-    before = contents(archive)
-    assert export(busy, archive).files == 0 and contents(archive) == before
+    before = files_in(archive)
+    assert export(busy, archive).files == 0 and files_in(archive) == before
     agent.act("ledger.read")
     assert export(busy, archive).rows == 1
     del before[archive / "manifest.json"]
-    assert before.items() < contents(archive).items()
+    assert before.items() < files_in(archive).items()
     report = actum.verify(archive)
     assert report.intact and report.records == busy.size
 
@@ -111,7 +108,7 @@ def test_a_damaged_log_is_not_exported(busy, cli, tmp_path):
 
 
 def test_what_is_not_its_own_is_refused_and_left_alone(busy, archive, tmp_path):
-    before = contents(archive)
+    before = files_in(archive)
     with actum.Log.create(tmp_path / "other", origin=busy.origin) as other:
         with pytest.raises(actum.InvalidInput, match="another log"):
             export(other, archive)
@@ -120,7 +117,7 @@ def test_what_is_not_its_own_is_refused_and_left_alone(busy, archive, tmp_path):
     for options in ({"format": "csv"}, {"tool": "old"}):
         with pytest.raises(actum.InvalidInput, match="holds a parquet export"):
             export(busy, archive, **options)
-    assert contents(archive) == before
+    assert files_in(archive) == before
     manifest = archive / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"sha256": "', '"sha256": "0'))
     with pytest.raises(actum.Damaged, match="not signed"):
@@ -128,7 +125,7 @@ def test_what_is_not_its_own_is_refused_and_left_alone(busy, archive, tmp_path):
     manifest.unlink()
     with pytest.raises(actum.InvalidInput, match="no part of this export"):
         export(busy, archive)
-    assert len(contents(archive)) == len(before) - 1
+    assert len(files_in(archive)) == len(before) - 1
 
 
 def test_a_log_without_its_key_exports_but_not_as_an_archive(golden_log, cli, tmp_path):

@@ -10,6 +10,7 @@ import actum
 from actum import keys, retention, tribunal
 from anchors.parties import Key, cosigning, need, serving
 from manual import Page, fences
+from steady import files_in
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def test_the_guide_to_personal_data():
     with Page("docs/guides/personal-data.md") as page:
         page.run()
     assert b"Grace" in Path("customer.json").read_bytes()
-    kept = b"".join(it.read_bytes() for it in Path("audit").rglob("*") if it.is_file())
+    kept = b"".join(files_in(Path("audit")).values())
     assert b"ada@" not in kept and b"Grace" not in kept
     assert "pseudonym:" in page.output
 

@@ -13,14 +13,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psycopg
 
 import actum
-from steady import reserved_port
+from steady import reserved_port, wait_for
 
 TOOLS = {
     "search": "search:read",
@@ -31,14 +30,6 @@ TOOLS = {
 def postgres_folder():
     found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default="")
     return Path(found).resolve().parent if found else None
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
-    return found
 
 
 class Postgres:

@@ -8,7 +8,7 @@ import time
 from collections import Counter, defaultdict
 
 import actum
-from failover.cluster import wait_for
+from steady import wait_for
 
 BUDGET = 5
 

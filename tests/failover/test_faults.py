@@ -6,9 +6,10 @@ import signal
 import pytest
 
 import actum
-from failover.cluster import TOOLS, Cluster, Postgres, Relay, wait_for
+from failover.cluster import TOOLS, Cluster, Postgres, Relay
 from failover.storm import Storm
 from operations.test_full_disk import RULES, disk, fill  # noqa: F401
+from steady import wait_for
 
 
 def test_no_fault_loses_repeats_or_undoes_anything(tmp_path, postgres, database):

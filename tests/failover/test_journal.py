@@ -10,9 +10,9 @@ import pytest
 
 import actum
 from actum import retention
-from failover.cluster import TOOLS, Cluster, Host, wait_for
+from failover.cluster import TOOLS, Cluster, Host
 from recorder.recorders import Recorder
-from steady import files_in
+from steady import files_in, wait_for
 
 
 def on(host, monkeypatch):

@@ -8,10 +8,11 @@ from contextlib import closing
 import pytest
 
 import actum
-from failover.cluster import Host, Postgres, postgres_folder, wait_for
+from failover.cluster import Host, Postgres, postgres_folder
 from golden.v2.stored import key_of, lay_out, narrowed, parse_lines, records_of, tokens_of, verdict
 from recorder.recorders import Recorder
 from reference.both import agree
+from steady import wait_for
 
 TOKENS = tokens_of("hosts")
 

@@ -17,6 +17,7 @@ from actum._engine.remote import outage, transport
 from integrations.gateways import gateway, serving
 from manual import ROOT
 from recorder.recorders import Recorder
+from steady import wait_for
 
 FIELDS = {"gap_id": "gap_" + "0" * 32, "link": "g", "calls": 2, "tools": {"<b>\x1b": 2}}
 REPORT = FIELDS | {"since": "2026-01-01T10:00:00Z", "until": "2026-01-01T10:05:00Z"}
@@ -227,8 +228,7 @@ def test_the_proxy_and_the_gateway_fail_open_and_follow_a_rotation(own, cli, hom
         call_both()
         own.start("--observe")
         assert gaps(own, 1) == [{"web.search": 2}]
-        while list(home.glob("gaps/*/*.due")):
-            time.sleep(0.02)
+        wait_for(lambda: not list(home.glob("gaps/*/*.due")))
         call_both()
     assert (len(list(own.log.actions())), gaps(own)) == (6, [{"web.search": 2}])
     refused = cli("mcp-gateway", own.url, "--upstream", upstream, "--port", 0, "--fail-open")

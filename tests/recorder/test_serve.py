@@ -13,13 +13,7 @@ import trustme
 import actum
 from anchors.parties import Key, cosigning, serving
 from recorder.recorders import Recorder
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+from steady import wait_for
 
 
 @pytest.fixture
